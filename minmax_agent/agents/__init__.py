@@ -1,0 +1,1 @@
+"""The agents that users hold: fitting, the `predict` contract and saving."""

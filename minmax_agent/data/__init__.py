@@ -1,0 +1,1 @@
+"""Batches of transitions: holding, collecting and reading them."""

@@ -1,0 +1,67 @@
+"""Actions as labels: any integers, floats or strings, and their indices."""
+
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from minmax_agent.arrays import Array, Ints
+
+MAX_ACTIONS = 1024
+_FEW_ACTIONS = 64  # more fractional labels than this, hardly repeated, are a continuous log
+
+
+def as_labels(actions: ArrayLike, name: str = "actions") -> Array:
+    """Return `actions` as an array of numbers alone or strings alone."""
+    # NumPy would silently turn a list of numbers and strings into strings.
+    values = actions if isinstance(actions, np.ndarray) else np.array(actions, dtype=object)
+    if values.dtype.kind in "OT":
+        items = values.ravel().tolist()
+        kind = str if items and isinstance(items[0], str) else (Real, np.bool_)
+        if not all(issubclass(found, kind) for found in set(map(type, items))):
+            row = next(row for row, item in enumerate(items) if not isinstance(item, kind))
+            raise ValueError(
+                f"{name} holds {items[row]!r} in row {row}; "
+                "pass one label per row, all numbers or all strings."
+            )
+        typed = np.array(items) if kind is str or values is actions else np.asarray(actions)
+        values = (np.array(items) if typed.dtype.kind == "O" else typed).reshape(values.shape)
+    if values.dtype.kind == "S":
+        values = np.char.decode(values)
+    if values.dtype.kind not in "biufU":
+        raise ValueError(f"{name} has dtype {values.dtype}; pass integers, floats or strings.")
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        row = int(np.flatnonzero(~np.isfinite(values))[0])
+        raise ValueError(f"{name} holds {values.flat[row]} in row {row}; repair or drop that row.")
+    return np.asarray(values)
+
+
+def index_labels(actions: Array) -> tuple[Array, Ints]:
+    """Return the sorted distinct labels (m,), and each action's place among them (n,)."""
+    labels = np.unique(actions)
+    fractional = labels.dtype.kind == "f" and bool((labels % 1).any())
+    if len(labels) > MAX_ACTIONS or (
+        fractional and len(labels) > max(_FEW_ACTIONS, len(actions) / 2)
+    ):
+        raise ValueError(
+            f"actions has {len(labels):,} distinct values in {len(actions):,} rows, which looks "
+            f"continuous; round them to a few levels (at most {MAX_ACTIONS:,})."
+        )
+    return labels, np.searchsorted(labels, actions)
+
+
+def find_labels(labels: Array, actions: ArrayLike, name: str = "actions") -> Ints:
+    """Return the place in `labels` of each action, refusing any that the batch lacks."""
+    wanted = as_labels(actions, name)
+    if labels.dtype.kind == wanted.dtype.kind == "f":
+        wanted = wanted.astype(labels.dtype)  # so that 0.1 finds a float32 log's 0.1
+    places = np.zeros(wanted.shape, dtype=np.int64)
+    if (labels.dtype.kind == "U") == (wanted.dtype.kind == "U"):
+        places = np.minimum(np.searchsorted(labels, wanted), len(labels) - 1)
+    lacking = np.flatnonzero(labels[places] != wanted)
+    if lacking.size:
+        raise ValueError(
+            f"{name} holds the action {wanted.flat[lacking[0]].item()!r}, which the batch lacks; "
+            f"use only {labels.tolist()}, or log that action too."
+        )
+    return places

@@ -1,0 +1,1 @@
+"""Judging policies, from a batch alone or in an environment."""

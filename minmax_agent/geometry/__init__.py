@@ -1,0 +1,1 @@
+"""Compiled searches over points. Nothing here knows of reinforcement learning."""

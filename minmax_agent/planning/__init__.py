@@ -1,0 +1,1 @@
+"""One file per method of choosing actions, behind the protocols of `protocol.py`."""

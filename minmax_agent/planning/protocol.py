@@ -1,0 +1,92 @@
+"""What an agent asks of a method.
+
+States are (n, d) C-contiguous float64, validated and in the user's units. Actions are indices into
+`batch.labels`. A fitted planner is read-only, so threads can share it, and it survives
+`copy.deepcopy` and being sent to another process.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Self
+
+from minmax_agent.arrays import Array, Flags, Floats, Ints
+from minmax_agent.bounds.lipschitz import Lipschitz
+from minmax_agent.data.batch import Batch
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A batch and an agent's validated settings. `options` holds those of one method only."""
+
+    batch: Batch
+    horizon: int | None
+    gamma: float
+    lipschitz: Lipschitz | None = None
+    seed: int = 0
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Planner(ABC):
+    """A fitted method."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, problem: Problem) -> Self:
+        """Do the long work, after refusing with `ValueError` what the method cannot honour."""
+
+    @abstractmethod
+    def arrays(self) -> dict[str, Array]:
+        """What `restore` needs beside the problem. These go into users' files: keep them stable."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, problem: Problem, arrays: Mapping[str, Array]) -> Self:
+        """Rebuild the planner, bit for bit. Check shapes and indices: kernels do not."""
+
+
+class Sequences(NamedTuple):
+    """One open-loop plan for each of n starts."""
+
+    actions: Ints  # (n, steps)
+    lower: Floats  # (n,) a proof
+    estimate: Floats  # (n,) no proof
+    transitions: Ints  # (n, steps) the batch rows that each stage leans on most
+    optimal: Flags  # (n,) false where a search was cut short
+    proved_by: Array  # (n,) strings: the method whose bound `lower` is
+
+
+class OpenLoop(Planner):
+    """A method that commits to a sequence of actions."""
+
+    @abstractmethod
+    def sequences(self, states: Floats, steps: int, tails: Ints | None = None) -> Sequences:
+        """Plan `steps` actions from each state, no worse than the (n, steps) `tails` if given."""
+
+
+class ClosedLoop(Planner):
+    """A method that chooses each action from the state that it meets."""
+
+    @abstractmethod
+    def act(self, states: Floats, steps_left: Ints | None) -> Ints:
+        """(n,) actions. `steps_left` is (n,), from 1 to the horizon, or None without a horizon."""
+
+    @abstractmethod
+    def assess(self, states: Floats) -> tuple[Floats, Floats]:
+        """The policy's proved `lower` (or -inf) and its `estimate` from each start, each (n,)."""
+
+    @abstractmethod
+    def forecast(self, states: Floats, steps: int) -> Ints:
+        """(n, steps) actions that the policy expects to play. `steps` is within the horizon."""
+
+
+class Valuing(ClosedLoop):
+    """A closed-loop method that scores every action, so that some can be masked."""
+
+    @abstractmethod
+    def q_values(self, states: Floats, steps_left: Ints | None) -> Floats:
+        """(n, m) finite estimates, no proof. `act` plays the first of the greatest."""
+
+    def act(self, states: Floats, steps_left: Ints | None) -> Ints:
+        actions: Ints = self.q_values(states, steps_left).argmax(axis=1)
+        return actions

@@ -1,0 +1,39 @@
+"""The one way in which kernels are compiled."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import event
+
+from minmax_agent.runtime.progress import on_terminal
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use. It releases the GIL, so `run_chunks` can spread it."""
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    try:
+        return cast(Function, numba.njit(function, cache=True, **options))
+    except RuntimeError:  # no folder can hold the cache
+        return cast(Function, numba.njit(function, **options))
+
+
+class _Notice(event.Listener):  # type: ignore[misc]
+    """Explains the pause of a first run, once, on a terminal."""
+
+    given = False
+
+    def on_start(self, started: Any) -> None:
+        ours = started.data["dispatcher"].py_func.__module__.startswith("minmax_agent")
+        if ours and not self.given and on_terminal():
+            self.given = True
+            print("minmax-agent: compiling kernels, on first use only.", file=sys.stderr)
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Notice())
