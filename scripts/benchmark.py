@@ -1,0 +1,23 @@
+"""Measure speed and quality beside the alternatives, and print the tables that the docs quote."""
+
+import argparse
+import pkgutil
+from importlib import import_module
+
+import benchmarks
+
+
+def main() -> None:
+    modules = [module.name for module in pkgutil.iter_modules(benchmarks.__path__)]
+    sections = [name for name in modules if name not in ("measuring", "tasks")]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("section", nargs="*", help=f"any of {', '.join(sections)}; all by default")
+    chosen = parser.parse_args().section or sections
+    if unknown := set(chosen) - set(sections):
+        parser.error(f"unknown section {unknown.pop()!r}; choose from {', '.join(sections)}")
+    for section in chosen:
+        import_module(f"benchmarks.{section}").run()
+
+
+if __name__ == "__main__":
+    main()
