@@ -1,5 +1,6 @@
 """The validated, frozen set of transitions that everything else starts from."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,9 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minmax_agent.arguments import as_numbers, check_finite
+from minmax_agent.arguments import as_numbers, check_count, check_finite, check_size
 from minmax_agent.arrays import Array, Flags, Ints
 from minmax_agent.data.labels import as_labels, index_labels
+
+COLUMNS = ("observations", "actions", "rewards", "next_observations", "terminated", "truncated")
 
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
@@ -22,10 +25,11 @@ class Batch:
         actions: (n,) labels: integers, floats or strings.
         rewards: (n,).
         terminated, truncated: (n,) flags. Where both were given, terminated wins.
-        observation_shape: one observation's shape as given; `()` for whole numbers given as
-            (n,), which is how a `Discrete` space is logged.
+        observation_shape: one observation's shape, by default as given; `()` for whole numbers
+            given as (n,), which is how a `Discrete` space is logged.
         precision: the relative rounding of the states and of the rewards, which proofs give
             away. It is 0 for float64; float32 and float16 columns keep their dtype and set it.
+            Pass a larger one for numbers that were rounded on their way here.
         labels: (m,) the distinct actions, sorted.
         action_indices: (n,) each action's place in `labels`.
     """
@@ -49,6 +53,9 @@ class Batch:
         next_observations: ArrayLike,
         terminated: ArrayLike | None = None,
         truncated: ArrayLike | None = None,
+        *,
+        observation_shape: tuple[int, ...] | None = None,
+        precision: tuple[float, float] = (0.0, 0.0),
     ) -> None:
         given = as_numbers("observations", observations)
         following = as_numbers("next_observations", next_observations)
@@ -63,7 +70,6 @@ class Batch:
                 "pass one next observation of the same shape per row."
             )
         count = len(given)
-        scalar_shape = () if given.dtype.kind in "iu" else (1,)
         states = _as_floats(given).reshape(count, -1)
         next_states = _as_floats(following).reshape(count, -1)
         payoffs = _as_floats(_column("rewards", as_numbers("rewards", rewards), count))
@@ -86,8 +92,8 @@ class Batch:
                 "next_observations": next_states,
                 "terminated": ended,
                 "truncated": _flags("truncated", truncated, count) & ~ended,
-                "observation_shape": given.shape[1:] or scalar_shape,
-                "precision": (max(_rounding(states), _rounding(next_states)), _rounding(payoffs)),
+                "observation_shape": _shape(given, observation_shape),
+                "precision": _precision(precision, states, next_states, payoffs),
                 "labels": labels,
                 "action_indices": action_indices,
             }
@@ -127,6 +133,30 @@ class Batch:
 def _as_floats(values: Array) -> Array:
     narrow = values.dtype.kind == "f" and values.dtype.itemsize < 8
     return np.array(values, dtype=values.dtype.newbyteorder("=") if narrow else float, order="C")
+
+
+def _shape(given: Array, declared: tuple[int, ...] | None) -> tuple[int, ...]:
+    if declared is None:
+        return given.shape[1:] or (() if given.dtype.kind in "iu" else (1,))
+    shape = tuple(check_count("observation_shape", size) for size in np.atleast_1d(declared))
+    if math.prod(shape) != given[0].size:
+        raise ValueError(
+            f"observation_shape is {declared}, but an observation has {given[0].size} "
+            "coordinates; pass a shape of that size."
+        )
+    return shape
+
+
+def _precision(
+    declared: tuple[float, float], states: Array, next_states: Array, rewards: Array
+) -> tuple[float, float]:
+    if np.shape(declared) != (2,):
+        raise ValueError(f"precision is {declared!r}; pass a pair, for states and for rewards.")
+    of_states, of_rewards = (check_size("precision", share) for share in declared)
+    return (
+        max(of_states, _rounding(states), _rounding(next_states)),
+        max(of_rewards, _rounding(rewards)),
+    )
 
 
 def _rounding(values: Array) -> float:
