@@ -1,16 +1,23 @@
 """The validated, frozen set of transitions that everything else starts from."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from minmax_agent.arguments import as_numbers, check_count, check_finite, check_size
 from minmax_agent.arrays import Array, Flags, Ints
-from minmax_agent.data.labels import as_labels, index_labels
+from minmax_agent.data.labels import as_labels, index_labels, join_labels
+from minmax_agent.data.rounding import dtype_rounding
+
+if TYPE_CHECKING:
+    from minmax_agent.data.columns import Columns
+    from minmax_agent.data.ends import Ends
+    from minmax_agent.runtime.files import PathLike
 
 COLUMNS = ("observations", "actions", "rewards", "next_observations", "terminated", "truncated")
 
@@ -32,6 +39,9 @@ class Batch:
             Pass a larger one for numbers that were rounded on their way here.
         labels: (m,) the distinct actions, sorted.
         action_indices: (n,) each action's place in `labels`.
+        dropped: how many steps a reader left out, for want of a next observation.
+
+    `batch[rows]` takes a slice, a mask or row numbers, and `first + second` joins two batches.
     """
 
     observations: Array
@@ -44,6 +54,7 @@ class Batch:
     precision: tuple[float, float]
     labels: Array
     action_indices: Ints
+    dropped: int
 
     def __init__(
         self,
@@ -56,6 +67,7 @@ class Batch:
         *,
         observation_shape: tuple[int, ...] | None = None,
         precision: tuple[float, float] = (0.0, 0.0),
+        dropped: int = 0,
     ) -> None:
         given = as_numbers("observations", observations)
         following = as_numbers("next_observations", next_observations)
@@ -96,6 +108,7 @@ class Batch:
                 "precision": _precision(precision, states, next_states, payoffs),
                 "labels": labels,
                 "action_indices": action_indices,
+                "dropped": check_count("dropped", dropped, least=0),
             }
         )
 
@@ -113,8 +126,101 @@ class Batch:
         return (
             f"Batch({len(self):,} transitions, {self.width} state coordinates, "
             f"{len(self.labels)} actions, {self.terminated.sum():,} terminated, "
-            f"{self.truncated.sum():,} truncated)"
+            f"{self.truncated.sum():,} truncated"
+            + (f", {self.dropped:,} dropped)" if self.dropped else ")")
         )
+
+    def __getitem__(self, rows: slice | ArrayLike) -> "Batch":
+        try:
+            chosen = np.atleast_1d(np.arange(len(self))[rows])  # type: ignore[index]
+        except (IndexError, TypeError) as error:
+            raise ValueError(
+                f"The batch has no such rows ({error}); pass a slice, a mask or row numbers."
+            ) from None
+        return Batch(
+            *(getattr(self, name)[chosen] for name in COLUMNS),
+            observation_shape=self.observation_shape,
+            precision=self.precision,
+        )
+
+    __iter__ = None  # or Python would loop over `__getitem__`
+
+    def __add__(self, other: "Batch") -> "Batch":
+        return Batch.concatenate([self, other])
+
+    @staticmethod
+    def concatenate(batches: Iterable["Batch"]) -> "Batch":
+        """Join batches of one system, in order. The result has the coarsest `precision`."""
+        parts = [batches] if isinstance(batches, Batch) else list(batches)
+        if not parts or not all(isinstance(part, Batch) for part in parts):
+            kinds = [type(part).__name__ for part in parts]
+            raise ValueError(f"batches holds {kinds}; pass one Batch or more.")
+        widths = sorted({part.width for part in parts})
+        if len(widths) > 1:
+            raise ValueError(f"batches have {widths} state coordinates; join those of one system.")
+        shapes = {part.observation_shape for part in parts}
+        of_states, of_rewards = zip(*(part.precision for part in parts), strict=True)
+        columns = {name: [getattr(part, name) for part in parts] for name in COLUMNS}
+        return Batch(
+            actions=join_labels(columns.pop("actions")),
+            **{name: np.concatenate(arrays) for name, arrays in columns.items()},
+            observation_shape=shapes.pop() if len(shapes) == 1 else (widths[0],),
+            precision=(max(of_states), max(of_rewards)),
+            dropped=sum(part.dropped for part in parts),
+        )
+
+    # The modules below build on this one, so they load when they are called.
+
+    @staticmethod
+    def from_frame(
+        frame: Any,
+        *,
+        ends: "Ends | None" = None,
+        time_limit: int | None = None,
+        columns: "Columns | None" = None,
+    ) -> "Batch":
+        """Read a pandas, Polars or Arrow frame, or a mapping of columns, as `read_batch` would."""
+        from minmax_agent.data.ends import EndRule, to_batch
+        from minmax_agent.data.tables import frame_table, table_log
+
+        return to_batch(table_log(frame_table(frame, columns)), EndRule(ends, time_limit))
+
+    @staticmethod
+    def from_episodes(
+        episodes: Iterable[Any],
+        *,
+        ends: "Ends | None" = None,
+        time_limit: int | None = None,
+        columns: "Columns | None" = None,
+    ) -> "Batch":
+        """Read mappings or objects with T actions and rewards, and T or T + 1 observations.
+
+        `terminated` and `truncated` are one flag per step, or one for the episode. The options are
+        those of `read_batch`.
+        """
+        from minmax_agent.data.ends import EndRule, to_batch
+        from minmax_agent.data.episodes import episodes_log
+
+        return to_batch(episodes_log(episodes, columns), EndRule(ends, time_limit))
+
+    @staticmethod
+    def from_replay_buffer(
+        buffer: Any, *, ends: "Ends | None" = None, time_limit: int | None = None
+    ) -> "Batch":
+        """Read a live Stable-Baselines3 `ReplayBuffer`, oldest row first, by environment.
+
+        The options, those of `read_batch`, are needed only without `handle_timeout_termination`.
+        """
+        from minmax_agent.data.ends import EndRule, to_batch
+        from minmax_agent.data.replay import replay_log
+
+        return to_batch(replay_log(buffer), EndRule(ends, time_limit))
+
+    def save(self, path: "PathLike") -> None:
+        """Write one `.npz` at exactly `path`, from which `read_batch` returns the same batch."""
+        from minmax_agent.data.storage import save_batch
+
+        save_batch(self, path)
 
     @property
     def width(self) -> int:
@@ -131,8 +237,8 @@ class Batch:
 
 
 def _as_floats(values: Array) -> Array:
-    narrow = values.dtype.kind == "f" and values.dtype.itemsize < 8
-    return np.array(values, dtype=values.dtype.newbyteorder("=") if narrow else float, order="C")
+    dtype = values.dtype.newbyteorder("=") if dtype_rounding(values) else np.dtype(np.float64)
+    return np.array(values, dtype=dtype, order="C")
 
 
 def _shape(given: Array, declared: tuple[int, ...] | None) -> tuple[int, ...]:
@@ -154,13 +260,9 @@ def _precision(
         raise ValueError(f"precision is {declared!r}; pass a pair, for states and for rewards.")
     of_states, of_rewards = (check_size("precision", share) for share in declared)
     return (
-        max(of_states, _rounding(states), _rounding(next_states)),
-        max(of_rewards, _rounding(rewards)),
+        max(of_states, dtype_rounding(states), dtype_rounding(next_states)),
+        max(of_rewards, dtype_rounding(rewards)),
     )
-
-
-def _rounding(values: Array) -> float:
-    return 0.0 if values.dtype == np.float64 else float(np.finfo(values.dtype).eps)
 
 
 def _column(name: str, values: Array, count: int) -> Array:

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minmax_agent.arrays import Array, Ints
+from minmax_agent.data.rounding import dtype_rounding
 
 MAX_ACTIONS = 1024
 _FEW_ACTIONS = 64  # more fractional labels than this, hardly repeated, are a continuous log
@@ -65,3 +66,20 @@ def find_labels(labels: Array, actions: ArrayLike, name: str = "actions") -> Int
             f"use only {labels.tolist()}, or log that action too."
         )
     return places
+
+
+def join_labels(parts: list[Array]) -> Array:
+    """Concatenate labels, so that a float32 log's 0.1 and a float64 log's 0.1 are one action."""
+    if len({part.dtype.kind == "U" for part in parts}) > 1:
+        raise ValueError(
+            "Some actions are strings and others numbers; label all in one way before joining."
+        )
+    mixed = len({part.dtype for part in parts}) > 1
+    return np.concatenate([_widened(part) if mixed else part for part in parts])
+
+
+def _widened(actions: Array) -> Array:
+    if not dtype_rounding(actions):
+        return actions
+    labels, places = np.unique(actions, return_inverse=True)
+    return labels.astype(str).astype(np.float64)[places]

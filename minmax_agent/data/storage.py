@@ -6,7 +6,9 @@ import numpy as np
 
 from minmax_agent.arrays import Array
 from minmax_agent.data.batch import COLUMNS, Batch
+from minmax_agent.runtime.files import PathLike, as_path, write_archive
 
+_OTHER_FORMATS = (".csv", ".tsv", ".parquet", ".json", ".jsonl", ".h5", ".hdf5", ".pkl", ".gz")
 _FIELDS = (*COLUMNS, "observation_shape", "precision")
 
 
@@ -29,3 +31,14 @@ def batch_from_arrays(arrays: Mapping[str, Array]) -> Batch:
         observation_shape=tuple(arrays["observation_shape"].ravel().tolist()),
         precision=tuple(arrays["precision"].ravel().tolist()),
     )
+
+
+def save_batch(batch: Batch, path: PathLike) -> None:
+    check_batch_path(path)
+    write_archive(path, "batch", {}, batch_arrays(batch))
+
+
+def check_batch_path(path: PathLike) -> None:
+    """Refuse a name that promises another format than the one written."""
+    if as_path(path).suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(f"{path} names another format, but batches are saved as .npz; use that.")

@@ -117,8 +117,11 @@ def list_arrays(path: PathLike) -> list[str]:
         return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
 
 
-def read_arrays(path: PathLike, names: Iterable[str]) -> dict[str, Array]:
-    """Return the named arrays of any `.npz` file, unless they are pickles or exceed memory."""
+def read_arrays(path: PathLike, names: Iterable[str], copies: int = 2) -> dict[str, Array]:
+    """Return the named arrays of any `.npz` file, unless they are pickles or exceed memory.
+
+    There must be room for as many `copies` of them as the caller will make.
+    """
     source = existing(path)
     with _undamaged(path), zipfile.ZipFile(source) as archive:
         declared = {name: _declared(archive, name) for name in names}
@@ -129,7 +132,7 @@ def read_arrays(path: PathLike, names: Iterable[str]) -> dict[str, Array]:
                 "save it as an array of numbers or strings."
             )
     size = sum(math.prod(shape) * dtype.itemsize for shape, dtype in declared.values())
-    require_memory(size, f"Reading {path}", "use a smaller file")
+    require_memory(copies * size, f"Reading {path}", "use a smaller file")
     with _undamaged(path), np.load(source, allow_pickle=False) as arrays:
         return {name: arrays[name] for name in declared}
 

@@ -1,0 +1,92 @@
+"""Rows as a source gives them, and their order in time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Flags, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Log:
+    """n rows whose episode ends are not yet settled. None means that the source does not say.
+
+    Attributes:
+        observations, next_observations: (n, ...) floats; NaN where a next one is unknown.
+        cite: names the place of a role's value in a row, for messages.
+        done: an end of either kind.
+        starts: the first row of an episode.
+        episodes, streams: (n,) keys of the episode, and of the environment among several.
+        steps: (n,) a number that grows within an episode.
+        bare: rows that hold only an episode's last state.
+        midway: whether each stream may open in the middle of an episode.
+    """
+
+    observations: Array
+    actions: Array
+    rewards: Array
+    cite: Callable[[int, str], str]
+    next_observations: Array | None = None
+    terminated: Flags | None = None
+    truncated: Flags | None = None
+    done: Flags | None = None
+    starts: Flags | None = None
+    episodes: Array | None = None
+    streams: Array | None = None
+    steps: Floats | None = None
+    bare: Flags | None = None
+    midway: bool = False
+    observation_shape: tuple[int, ...] | None = None
+    precision: tuple[float, float] = (0.0, 0.0)
+
+    def __len__(self) -> int:
+        return len(self.rewards)
+
+    def take(self, rows: Ints) -> "Log":
+        """Return these rows, which still cite their first places."""
+        arrays = {
+            name: value.take(rows, axis=0)
+            for name, value in vars(self).items()
+            if isinstance(value, np.ndarray)
+        }
+        return replace(self, cite=lambda row, role: self.cite(int(rows[row]), role), **arrays)  # type: ignore[arg-type]
+
+    def flags(self, name: str) -> Flags:
+        """Return a copy of the flags of this name, all false if the source has none."""
+        given: Flags | None = getattr(self, name)
+        return np.zeros(len(self), dtype=bool) if given is None else given.copy()
+
+    @property
+    def has_end_flags(self) -> bool:
+        return any(flags is not None for flags in (self.terminated, self.truncated, self.done))
+
+
+def in_time_order(log: Log) -> Log:
+    """Bring each episode's rows together, in the order of its steps. Episodes keep their order."""
+    groups = combine_keys([key for key in (log.streams, log.episodes) if key is not None])
+    if groups is None:
+        return log
+    if (np.diff(groups) < 0).any():
+        order = np.argsort(groups, kind="stable")
+        log, groups = log.take(order), groups[order]
+    if log.steps is None or log.episodes is None:
+        return log
+    inside = np.diff(groups) == 0
+    if not (inside & ~np.isnan(log.steps[1:]) & ~(np.diff(log.steps) > 0)).any():
+        return log
+    order = np.lexsort((log.steps, groups))
+    # A step that comes twice means that an episode's key was used again, so the file's order holds.
+    return log if (inside & (np.diff(log.steps[order]) == 0)).any() else log.take(order)
+
+
+def combine_keys(keys: list[Array]) -> Ints | None:
+    """Number the distinct combinations of (n,) keys by first appearance; None without keys."""
+    if not keys:
+        return None
+    opens = np.append(True, np.any([key[1:] != key[:-1] for key in keys], axis=0))
+    runs = np.zeros(opens.sum(), dtype=np.int64)
+    for key in keys:
+        codes = np.unique(key[opens], return_inverse=True)[1]
+        _, first, runs = np.unique(runs * len(runs) + codes, return_index=True, return_inverse=True)
+    return np.asarray(first[runs][np.cumsum(opens) - 1])

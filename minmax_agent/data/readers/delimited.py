@@ -1,0 +1,187 @@
+"""CSV and its kin. The header is the line, and the separator the mark, that give the most names.
+
+DuckDB parses the plain numbers and flags. A column with any other cell is fetched as text for
+`cells`, which reads it or says what is wrong with it.
+"""
+
+import csv
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+import numpy as np
+
+from minmax_agent.arrays import Array
+from minmax_agent.data.columns import (
+    FLAG_ROLES,
+    KEY_ROLES,
+    Columns,
+    Roles,
+    familiar_names,
+    find_roles,
+    plain_name,
+)
+from minmax_agent.data.log import Log
+from minmax_agent.data.readers.queries import (
+    compression,
+    connection,
+    open_text,
+    require_text_room,
+    unmasked,
+)
+from minmax_agent.data.tables import Table, table_log
+
+_SEPARATORS = ",;\t| "
+_TITLE_LINES = 50  # how far down the header may be
+_SAMPLE = 500  # rows that decide the decimal mark and which columns are text
+_COMMA_NUMBER = re.compile(r"[-+−]?\d*,\d+([eE][-+]?\d+)?")
+_POINT_NUMBER = re.compile(r"[-+−]?\d*\.\d+([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[,.]\d{3}")
+
+# Short rows are padded with nulls, which no cell can spell, and long ones spill into a spare
+# column, so that both can be reported by line.
+_ROWS = """
+    read_csv($path, columns = $columns, delim = $separator, skip = $skip, parallel = $parallel,
+        compression = $compression, header = false, auto_detect = false, quote = '"',
+        escape = '"', nullstr = chr(1), null_padding = true, strict_mode = false,
+        hive_partitioning = false)
+"""
+
+
+class _Layout(NamedTuple):
+    path: Path
+    separator: str
+    skip: int  # lines down to the header's last
+    names: list[str]
+
+    def records(self) -> Iterator[tuple[int, list[str]]]:
+        """Yield each row that is not empty, with the number of its first line."""
+        with open_text(self.path) as file:
+            rows = csv.reader(islice(file, self.skip, None), delimiter=self.separator)
+            line = self.skip + 1
+            try:
+                for row in rows:
+                    if any(cell.strip(" ") for cell in row):
+                        yield line, row
+                    line = self.skip + rows.line_num + 1
+            except csv.Error as error:
+                raise ValueError(f"{self.path}, line {line}: {error}; close its quote.") from None
+
+    def place(self, row: int) -> str:
+        return f"line {next(islice(self.records(), row, None), ('?',))[0]}"
+
+
+def read(path: Path, columns: Columns | None) -> Log:
+    require_text_room(path)
+    layout = _find_header(path, columns)
+    roles = find_roles(layout.names, columns, str(path))
+    sample = [row for _, row in islice(layout.records(), _SAMPLE)]
+    if not sample:
+        raise ValueError(f"{path} has a header and no rows; export the log again.")
+    decimal = _decimal_marks(sample, roles, layout.separator)
+    role_of = {index: role for role, indices in roles.items() for index in indices}
+    parsed = {
+        index: _parser(f"c{index}", role, decimal)
+        for index, role in role_of.items()
+        if role in (*FLAG_ROLES, *KEY_ROLES) or not _is_text(sample, index)
+    }
+    with connection(path) as (database, pattern):
+        values = _fetch(database, pattern, layout, {i: parsed.get(i, f"c{i}") for i in role_of})
+        if odd := [index for index in parsed if np.isinf(values[index]).any()]:
+            values |= _fetch(database, pattern, layout, {index: f"c{index}" for index in odd})
+    return table_log(Table(str(path), layout.names, roles, values, layout.place, decimal))
+
+
+def _find_header(path: Path, columns: Columns | None) -> _Layout:
+    familiar = familiar_names(columns)
+    with open_text(path) as file:
+        lines = list(islice(file, _TITLE_LINES))
+
+    def merit(layout: _Layout) -> tuple[int, int]:
+        worded = [plain_name(name) for name in layout.names if not _POINT_NUMBER.fullmatch(name)]
+        known = sum(name.rstrip("_0123456789") in familiar or name in familiar for name in worded)
+        return known, len(layout.names)
+
+    def best(separators: str) -> _Layout:
+        splits = (_split(path, lines, at, mark) for at in range(len(lines)) for mark in separators)
+        return max(splits, key=merit, default=_Layout(path, ",", 0, []))
+
+    # Spaces also divide the words of a title, so they come last.
+    layout = best(_SEPARATORS[:-1])
+    return layout if len(layout.names) > 1 else best(_SEPARATORS)
+
+
+def _split(path: Path, lines: list[str], start: int, separator: str) -> _Layout:
+    rows = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
+    try:
+        names = [name.strip() for name in next(rows)]
+    except csv.Error:
+        names = []
+    while names and not names[-1]:
+        names.pop()
+    if separator == " " and names[:1] == ["#"]:  # as numpy.savetxt writes
+        names.pop(0)
+    return _Layout(path, separator, start + rows.line_num, names)
+
+
+def _decimal_marks(sample: list[list[str]], roles: Roles, separator: str) -> str:
+    numeric = [i for role in roles if role not in KEY_ROLES for i in roles[role]]
+    texts = {row[i].strip() for row in sample for i in numeric if i < len(row)}
+    commas, points = ([*filter(mark.fullmatch, texts)] for mark in (_COMMA_NUMBER, _POINT_NUMBER))
+    if separator == ";" and not points:
+        return "," if commas else ".,"
+    # 1,234 and 1.234 could be thousands, so they have no vote.
+    votes = [sum(not _THOUSANDS.fullmatch(text) for text in found) for found in (commas, points)]
+    return "," if votes[0] > votes[1] else "."
+
+
+def _is_text(sample: list[list[str]], index: int) -> bool:
+    filled = (cell for row in sample if index < len(row) and (cell := row[index].strip()))
+    return not re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", next(filled, "0"))
+
+
+def _parser(column: str, role: str, decimal: str) -> str:
+    """SQL for a cell's number: NaN if it is blank, and infinity if it needs a closer look."""
+    if role in KEY_ROLES:
+        # Long keys, such as timestamps, differ in digits that a float would lose.
+        return f"if(trim({column}) <> '', (hash(trim({column})) >> 11)::DOUBLE, 'nan'::DOUBLE)"
+    text = f"replace({column}, '.', '?')" if decimal == "," else column
+    text = f"replace({text}, ',', '.')" if "," in decimal else text
+    tries = [f"TRY_CAST({text} AS DOUBLE)"]
+    if role in FLAG_ROLES:
+        tries.insert(0, f"TRY_CAST({column} AS BOOLEAN)::DOUBLE")
+    return f"coalesce({', '.join(tries)}, if(trim({column}) <> '', 'inf', 'nan')::DOUBLE)"
+
+
+def _fetch(
+    database: duckdb.DuckDBPyConnection, pattern: str, layout: _Layout, wanted: dict[int, str]
+) -> dict[int, Array]:
+    width = len(layout.names)
+    every = [f"c{index}" for index in range(width + 1)]
+    filled = ", ".join(f"nullif(trim({column}), '')" for column in every)
+    query = f"""
+        SELECT {", ".join(f"{sql} AS v{index}" for index, sql in wanted.items())},
+            c{width - 1} IS NULL AS short, coalesce(trim(c{width}) <> '', false) AS long
+        FROM {_ROWS} WHERE CASE WHEN c0 > ' ~' THEN true ELSE coalesce({filled}) IS NOT NULL END
+    """
+    options = {
+        "path": pattern,
+        "columns": dict.fromkeys(every, "VARCHAR"),
+        "separator": layout.separator,
+        "skip": layout.skip,
+        "compression": compression(layout.path),
+    }
+    try:
+        found = database.execute(query, {**options, "parallel": True}).fetchnumpy()
+    except duckdb.Error:  # several threads cannot pad rows that hold quoted line breaks
+        found = database.execute(query, {**options, "parallel": False}).fetchnumpy()
+    for problem, fix in (("long", "quote cells that hold"), ("short", "mark blank cells with")):
+        if found[problem].any():
+            raise ValueError(
+                f"{layout.path}, {layout.place(int(found[problem].argmax()))} is too {problem} for "
+                f"the header's {width} columns; {fix} a {layout.separator!r}, or repair that line."
+            )
+    return {index: unmasked(np.asanyarray(found[f"v{index}"])) for index in wanted}

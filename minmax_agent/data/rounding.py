@@ -1,0 +1,48 @@
+"""How much a log's numbers were rounded on their way to us, which proofs must give away."""
+
+import numpy as np
+
+from minmax_agent.arrays import Array
+
+_SAMPLE = 200  # values looked at per column
+_SINGLE = float(np.finfo(np.float32).eps)
+_SINGLE_DIGITS = 9  # enough to print any float32
+_TYPED_DIGITS = 6  # numbers this short are taken as exact...
+_MANY = 30  # ...unless this many distinct ones fill the digits that %g and %f print
+_FULL_DIGITS = 14  # from here on, rounding is far below the 1e-9 to which proofs hold
+
+
+def dtype_rounding(values: Array) -> float:
+    """The relative rounding of float32 and float16; 0 for any other dtype."""
+    narrow = values.dtype.kind == "f" and values.dtype.itemsize < 8
+    return float(np.finfo(values.dtype).eps) if narrow else 0.0
+
+
+def apparent_rounding(values: Array) -> float:
+    """The rounding that (n, ...) `values` show, relative to their largest.
+
+    A float32 that was widened or printed is still a float32, though its dtype no longer says so.
+    """
+    if values.dtype != np.float64:
+        return dtype_rounding(values)
+    rows = values.reshape(len(values), -1)
+    fractional = np.abs(rows - np.rint(rows)) > 0
+    return max(_column_rounding(rows[:, j], fractional[:, j]) for j in range(rows.shape[1]))
+
+
+def _column_rounding(column: Array, fractional: Array) -> float:
+    places = np.flatnonzero(fractional)
+    sample = np.unique(column[places[:: len(places) // _SAMPLE + 1]])
+    digits = max(map(_significant_digits, sample.tolist()), default=0)
+    if digits < _TYPED_DIGITS or (digits == _TYPED_DIGITS and len(sample) < _MANY):
+        return 0.0
+    if (sample.astype(np.float32) == sample).all():
+        return _SINGLE
+    if digits >= _FULL_DIGITS:
+        return 0.0
+    return 5 * 10.0**-digits + (_SINGLE if digits <= _SINGLE_DIGITS else 0.0)
+
+
+def _significant_digits(value: float) -> int:
+    # Fifteen digits, since some parsers are off by a unit in the last place.
+    return len(f"{abs(value):.14e}".partition("e")[0].replace(".", "").rstrip("0"))
