@@ -10,8 +10,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from minmax_agent.arrays import Array, Flags, Floats, Ints
+from minmax_agent.bounds.consistency import checked_premises
 from minmax_agent.bounds.lipschitz import Lipschitz
+from minmax_agent.bounds.premises import Premises
 from minmax_agent.data.batch import Batch
 
 
@@ -25,6 +29,19 @@ class Problem:
     lipschitz: Lipschitz | None = None
     seed: int = 0
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    def premises(self) -> Premises:
+        """The batch with its constants, checked against each other."""
+        assert self.lipschitz is not None, "the agent asks for constants"
+        return checked_premises(self.batch, self.lipschitz)
+
+    def required_horizon(self, method: str) -> int:
+        if self.horizon is None:
+            raise ValueError(
+                f"horizon is None, and {method!r} needs one; "
+                'pass a horizon, or use method="cgrl" or "feedback".'
+            )
+        return self.horizon
 
 
 class Planner(ABC):
@@ -42,7 +59,26 @@ class Planner(ABC):
     @classmethod
     @abstractmethod
     def restore(cls, problem: Problem, arrays: Mapping[str, Array]) -> Self:
-        """Rebuild the planner, bit for bit. Check shapes and indices: kernels do not."""
+        """Rebuild the planner, bit for bit. Read through `stored`: kernels check no index."""
+
+
+def stored(
+    arrays: Mapping[str, Array], name: str, shape: tuple[int | None, ...], below: int | None = None
+) -> Array:
+    """A saved array of `shape` (None for any length): float64, or indices from 0 to `below`."""
+    array = arrays.get(name, np.array(""))
+    fits = array.ndim == len(shape) and all(
+        wanted in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
+    )
+    if below is None:
+        sound = array.dtype == np.float64 and not np.isnan(array).any()
+    else:
+        sound = array.dtype.kind in "iu" and (
+            array.size == 0 or 0 <= array.min() <= array.max() < below
+        )
+    if not (fits and sound):
+        raise ValueError(f"its array {name!r} is missing or damaged")
+    return np.require(array, requirements="CW")
 
 
 class Sequences(NamedTuple):

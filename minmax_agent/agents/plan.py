@@ -1,0 +1,158 @@
+"""What an agent means to do from a start, and how far it has got."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.bounds.digits import rounded_down
+from minmax_agent.bounds.horizon import return_range
+from minmax_agent.planning.protocol import ClosedLoop, Problem, Sequences
+
+FORECAST_STEPS = 100  # of an endless policy, unless `plan` is given `steps`
+_SHOWN = 30  # actions, transitions or plans in print
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the plans of one fitted agent share."""
+
+    problem: Problem
+    method: str
+
+
+class Forecast:
+    """A closed-loop policy's outlook from (n, d) starts, each part computed on first use."""
+
+    def __init__(self, planner: ClosedLoop, starts: Floats, steps: int) -> None:
+        self.planner, self.starts, self.steps = planner, starts, steps
+        self._actions: Ints | None = None
+        self._returns: tuple[Floats, Floats] | None = None
+
+    @property
+    def actions(self) -> Ints:
+        if self._actions is None:
+            self._actions = self.planner.forecast(self.starts, self.steps)
+        return self._actions
+
+    @property
+    def returns(self) -> tuple[Floats, Floats]:
+        if self._returns is None:
+            self._returns = self.planner.assess(self.starts)
+        return self._returns
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Plan:
+    """A plan from one start, or from n starts, when every attribute gains a first axis of n.
+
+    `predict` returns a new `Plan` at each step and never changes the one that it was given.
+    """
+
+    setting: Setting
+    content: Sequences | Forecast
+    played: Ints  # (n,)
+    single: bool
+
+    @property
+    def actions(self) -> Array:
+        """(T,) labels: the sequence to play or, for a closed-loop policy, a forecast."""
+        labels: Array = self.setting.problem.batch.labels[self.content.actions]
+        return labels[0] if self.single else labels
+
+    @property
+    def lower(self) -> Any:
+        """A proof: no system that fits the batch and the constants pays less. -inf if none."""
+        return self._shaped(np.maximum(self._returns()[0], self._floor()))
+
+    @property
+    def estimate(self) -> Any:
+        """The return that the data suggest. It is no proof."""
+        return self._shaped(self._returns()[1])
+
+    @property
+    def step(self) -> Any:
+        """How many of the actions have been played."""
+        return self._shaped(self.played.copy())
+
+    @property
+    def transitions(self) -> Ints | None:
+        """(T,) the batch rows that an open-loop plan rests on; None for a closed-loop policy."""
+        if isinstance(self.content, Forecast):
+            return None
+        rows = self.content.transitions.copy()
+        return rows[0] if self.single else rows
+
+    @property
+    def optimal(self) -> Any:
+        """False where the search met its budget: the plan is the best found, and `lower` holds."""
+        if isinstance(self.content, Forecast):
+            return self._shaped(np.ones(len(self.played), dtype=bool))
+        return self._shaped(self.content.optimal.copy())
+
+    @property
+    def proved_by(self) -> Any:
+        """The method whose bound `lower` is, "reward_range" for the trivial floor, or "nothing"."""
+        own, floor = self._returns()[0], self._floor()
+        names = (
+            self.content.proved_by if isinstance(self.content, Sequences) else self.setting.method
+        )
+        names = np.where(own == -math.inf, "nothing", names)
+        return self._shaped(np.where(own < floor, "reward_range", names))
+
+    def _returns(self) -> tuple[Floats, Floats]:
+        if isinstance(self.content, Forecast):
+            lower, estimate = self.content.returns
+        else:
+            lower, estimate = self.content.lower, self.content.estimate
+        return lower, estimate.copy()
+
+    def _floor(self) -> float:
+        problem = self.setting.problem
+        if problem.lipschitz is None:
+            return -math.inf
+        return return_range(problem.lipschitz, problem.horizon, problem.gamma)[0]
+
+    def _shaped(self, values: Array) -> Any:
+        return values[0].item() if self.single else values
+
+    def __repr__(self) -> str:
+        problem, count = self.setting.problem, len(self.played)
+        loop = "open loop" if isinstance(self.content, Sequences) else "closed loop"
+        length = "no horizon" if problem.horizon is None else f"horizon {problem.horizon}"
+        lines = [f"Plan by {self.setting.method}: {loop}, {length}, gamma {problem.gamma:g}"]
+        for row in range(min(count, _SHOWN)):
+            lines += [] if self.single else [f"start {row}"]
+            lines += [f"  {name:<9} {text}" for name, text in self._facts(row)]
+        if count > _SHOWN:
+            lines.append(f"... and {count - _SHOWN:,} more starts")
+        if problem.lipschitz is not None:
+            lines.append(f"  assuming  {problem.lipschitz}")
+        return "\n".join(lines)
+
+    def _facts(self, row: int) -> list[tuple[str, str]]:
+        def of(values: Any) -> Any:
+            return values if self.single else values[row]
+
+        prover, lower = of(self.proved_by), rounded_down(of(self.lower))
+        proof = "nothing is proved" if prover == "nothing" else f"proved by {prover}"
+        facts = [
+            ("actions" if self.transitions is not None else "forecast", _list(of(self.actions))),
+            ("lower", f"{lower} ({proof})"),
+            ("estimate", f"{of(self.estimate):.6g} (no proof)"),
+            ("played", f"{self.played[row]} steps"),
+        ]
+        if self.transitions is not None:
+            facts.append(("rests on", f"transitions {_list(of(self.transitions))}"))
+        if not of(self.optimal):
+            facts.append(("search", "cut short: the best found, and its bound holds"))
+        if prover in ("reward_range", "nothing") and self.transitions is not None:
+            facts.append(("hint", 'open-loop errors grow too fast here; try method="feedback"'))
+        return facts
+
+
+def _list(values: Array) -> str:
+    shown = " ".join(map(str, values[:_SHOWN]))
+    return shown if len(values) <= _SHOWN else f"{shown} ... ({len(values):,} in all)"

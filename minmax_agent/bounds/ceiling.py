@@ -1,0 +1,75 @@
+"""A ceiling on the return of every policy over the batch's actions:
+
+U_N(x) = max_u min_{k: u_k = u} [ r_k + m_N + γ·U_{N−1}(y_k) + L_N·‖x − x_k‖ ],
+
+with L_N and m_N as in `cgrl.py`. Each minimum is a cone envelope of negated heights.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from minmax_agent.arrays import Floats, Ints
+from minmax_agent.bounds.cgrl import Stage, endless_stage, stages
+from minmax_agent.bounds.endless import settle
+from minmax_agent.bounds.horizon import return_range
+from minmax_agent.bounds.premises import Premises
+from minmax_agent.geometry.envelope import Cones, Sweep, raise_cones
+from minmax_agent.geometry.tree import build_tree
+from minmax_agent.runtime.progress import track
+
+
+class Ceiling:
+    """U for a horizon, or for none. Building it costs a few CGRL fits; asking it, little."""
+
+    def __init__(self, premises: Premises, horizon: int | None, gamma: float) -> None:
+        self._premises, self._gamma = premises, gamma
+        self._trivial = return_range(premises.lipschitz, horizon, gamma)[1]
+        self._cones: list[Cones] = []
+        self._ends = np.cumsum([len(group.rows) for group in premises.groups])
+        unstable = horizon is None and gamma * premises.lipschitz.dynamics >= 1
+        if premises.lipschitz.continues_in is not None or unstable:
+            return  # cones describe neither an end nor an endless, growing error
+        next_states = np.concatenate([group.next_states for group in premises.groups])
+        order = build_tree(next_states).order
+        sweeps = [Sweep(next_states, order) for _ in premises.groups]
+
+        def improve(stage: Stage, later: Floats) -> tuple[Floats, Ints]:
+            self._raise(stage, later)
+            return self._negated(sweeps)
+
+        if horizon is None:
+            last = endless_stage(premises, gamma)
+            later = settle(partial(improve, last), len(next_states), gamma)
+        else:
+            *earlier, last = stages(premises, horizon, gamma)
+            later = np.zeros(len(next_states))
+            for stage in track(earlier, "Upper bound"):
+                later, _ = improve(stage, later)
+        self._raise(last, later)
+
+    def at(self, states: Floats) -> Floats:
+        """(n,) proved ceilings from (n, d) states in the user's units."""
+        if not self._cones:
+            return np.full(len(states), self._trivial)
+        negated, _ = self._negated([Sweep(self._premises.scaled(states))] * len(self._cones))
+        return np.minimum(-negated, self._trivial)
+
+    def _raise(self, stage: Stage, later: Floats) -> None:
+        """Set the cones of −U_N from −U_{N−1} at the next states, listed group after group."""
+        self._slope = stage.slope
+        self._cones = [
+            raise_cones(group.tree, stage.heights(-group.rewards, self._gamma, part))
+            for group, part in zip(self._premises.groups, np.split(later, self._ends), strict=False)
+        ]
+
+    def _negated(self, sweeps: list[Sweep]) -> tuple[Floats, Ints]:
+        """−U at the sweeps' queries, and the transitions that set it."""
+        least, used = sweeps[0].over(self._cones[0], self._slope)
+        for sweep, cones, offset in zip(sweeps[1:], self._cones[1:], self._ends, strict=False):
+            values, winners = sweep.over(cones, self._slope)
+            least, used = (
+                np.minimum(values, least),
+                np.where(values < least, winners + offset, used),
+            )
+        return least, used

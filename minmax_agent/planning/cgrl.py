@@ -1,0 +1,158 @@
+"""Planning for the best CGRL bound: the recursion of `bounds/cgrl.py`, over every action at once.
+
+W does not depend on the start, so one fit serves all starts.
+"""
+
+from collections.abc import Mapping
+from typing import Self
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.bounds.cgrl import endless_stage, stages
+from minmax_agent.bounds.endless import chain_returns, settle
+from minmax_agent.geometry.envelope import Cones, Sweep, envelope, raise_cones
+from minmax_agent.geometry.tree import build_tree
+from minmax_agent.planning.protocol import ClosedLoop, OpenLoop, Problem, Sequences, stored
+from minmax_agent.runtime.memory import require_memory
+from minmax_agent.runtime.progress import track
+
+
+class _Transitions:
+    """The transitions of all actions in one tree, listed by position."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.premises = problem.premises()
+        self.premises.require_endless("cgrl")
+        self.tree = build_tree(self.premises.states)
+        self.actions = self.premises.actions[self.tree.order]
+        self.rewards = self.premises.rewards[self.tree.order]
+
+    def next_states(self) -> Sweep:
+        return Sweep(self.premises.next_states.take(self.tree.order, axis=0))
+
+    def best(self, cones: Cones, slope: float, states: Floats) -> tuple[Floats, Ints]:
+        return envelope(cones, slope, self.premises.scaled(states))
+
+
+class Cgrl(OpenLoop):
+    """Row N − 1 of `heights` is W_N. That of `successors` holds the winners at y, N steps left."""
+
+    def __init__(
+        self, problem: Problem, transitions: _Transitions, heights: Floats, successors: Array
+    ) -> None:
+        self._gamma, self._transitions = problem.gamma, transitions
+        self._heights, self._successors = heights, successors
+        self._stages = stages(transitions.premises, len(heights), problem.gamma)
+        self._cones: dict[int, Cones] = {}
+
+    @classmethod
+    def fit(cls, problem: Problem) -> Self:
+        horizon, count = problem.required_horizon("cgrl"), len(problem.batch)
+        require_memory(
+            count * (12 * horizon + 80 * problem.batch.width + 100),
+            f"A fit of {count:,} transitions with horizon={horizon:,}",
+            "shorten the horizon, use horizon=None with a gamma, or pass fewer transitions",
+        )
+        transitions = _Transitions(problem)
+        heights = np.empty((horizon, count))
+        successors = np.empty((horizon - 1, count), dtype=np.int32)
+        planner = cls(problem, transitions, heights, successors)
+        sweep = transitions.next_states()
+        later: Floats | float = 0.0
+        for row, stage in enumerate(track(planner._stages, "Fitting CGRL")):
+            heights[row] = stage.heights(transitions.rewards, problem.gamma, later)
+            if row < horizon - 1:
+                cones = raise_cones(transitions.tree, heights[row])
+                later, successors[row] = sweep.over(cones, stage.slope)
+        return planner
+
+    def arrays(self) -> dict[str, Array]:
+        order = self._transitions.tree.order
+        return {"order": order, "heights": self._heights, "successors": self._successors}
+
+    @classmethod
+    def restore(cls, problem: Problem, arrays: Mapping[str, Array]) -> Self:
+        horizon, count = problem.required_horizon("cgrl"), len(problem.batch)
+        transitions = _Transitions(problem)
+        # A file lists its own order, so that it outlives any change in how trees are built.
+        order = stored(arrays, "order", (count,), below=count)
+        columns = np.argsort(order)[transitions.tree.order]
+        renamed = np.argsort(columns).astype(np.int32)
+        heights = stored(arrays, "heights", (horizon, count)).take(columns, axis=1)
+        successors = stored(arrays, "successors", (horizon - 1, count), below=count)
+        return cls(problem, transitions, heights, renamed[successors.take(columns, axis=1)])
+
+    def sequences(self, states: Floats, steps: int, tails: Ints | None = None) -> Sequences:
+        transitions = self._transitions
+        if steps not in self._cones:
+            self._cones[steps] = raise_cones(transitions.tree, self._heights[steps - 1])
+        lower, winners = transitions.best(self._cones[steps], self._stages[steps - 1].slope, states)
+        path = [winners]
+        for row in range(steps - 2, -1, -1):
+            path.append(self._successors[row][path[-1]])
+        positions = np.array(path).T
+        estimate = (transitions.rewards[positions] * self._gamma ** np.arange(steps)).sum(axis=1)
+        return Sequences(
+            transitions.actions[positions],
+            lower,
+            estimate,
+            transitions.tree.order[positions],
+            np.ones(len(states), dtype=bool),
+            np.full(len(states), "cgrl"),
+        )
+
+
+class EndlessCgrl(ClosedLoop):
+    """Plays the winning cone's action. W ≤ r − m + γ·V(y) makes V a floor on what that earns."""
+
+    def __init__(self, problem: Problem, transitions: _Transitions, heights: Floats) -> None:
+        self._transitions = transitions
+        self._cones = raise_cones(transitions.tree, heights)
+        self._slope = endless_stage(transitions.premises, problem.gamma).slope
+        _, self._successors = transitions.next_states().over(self._cones, self._slope)
+        self._estimates = chain_returns(transitions.rewards, self._successors, problem.gamma)
+
+    @classmethod
+    def fit(cls, problem: Problem) -> Self:
+        transitions, gamma = _stable_transitions(problem), problem.gamma
+        stage, sweep = endless_stage(transitions.premises, gamma), transitions.next_states()
+
+        def improve(heights: Floats) -> tuple[Floats, Ints]:
+            later, winners = sweep.over(raise_cones(transitions.tree, heights), stage.slope)
+            return stage.heights(transitions.rewards, gamma, later), winners
+
+        return cls(problem, transitions, settle(improve, len(problem.batch), gamma))
+
+    def arrays(self) -> dict[str, Array]:
+        return {"heights": self._cones.heights[np.argsort(self._transitions.tree.order)]}
+
+    @classmethod
+    def restore(cls, problem: Problem, arrays: Mapping[str, Array]) -> Self:
+        transitions = _stable_transitions(problem)
+        heights = stored(arrays, "heights", (len(problem.batch),))
+        return cls(problem, transitions, heights[transitions.tree.order])
+
+    def act(self, states: Floats, steps_left: Ints | None) -> Ints:
+        _, winners = self._transitions.best(self._cones, self._slope, states)
+        return self._transitions.actions[winners]
+
+    def assess(self, states: Floats) -> tuple[Floats, Floats]:
+        lower, winners = self._transitions.best(self._cones, self._slope, states)
+        return lower, self._estimates[winners]
+
+    def forecast(self, states: Floats, steps: int) -> Ints:
+        path = [self._transitions.best(self._cones, self._slope, states)[1]]
+        for _ in range(steps - 1):
+            path.append(self._successors[path[-1]])
+        return self._transitions.actions[np.array(path).T]
+
+
+def _stable_transitions(problem: Problem) -> _Transitions:
+    growth = problem.gamma * problem.premises().lipschitz.dynamics
+    if growth >= 1:
+        raise ValueError(
+            f"gamma × dynamics is {growth:g}, and CGRL with no horizon needs it below 1; "
+            'pass a horizon, a smaller gamma, or method="feedback".'
+        )
+    return _Transitions(problem)

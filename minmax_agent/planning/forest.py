@@ -1,0 +1,96 @@
+"""A fitted ensemble of regression trees as plain arrays, which can be saved and are quick to ask."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Floats
+from minmax_agent.planning.protocol import stored
+from minmax_agent.runtime.compilation import kernel
+from minmax_agent.runtime.threads import run_chunks
+
+_CHUNK = 4096  # states
+BYTES_PER_NODE = 16
+
+
+class Forest(NamedTuple):
+    """Nodes are in preorder, tree after tree, so a left child is the next node."""
+
+    roots: Array  # (trees,) int32
+    links: Array  # (nodes, 2) int32: the coordinate tested, and the right child (0 at a leaf)
+    numbers: Floats  # (nodes,) the threshold, or a leaf's value
+
+    @classmethod
+    def of(cls, model: Any) -> Self | None:
+        """The arrays of a fitted scikit-learn tree or forest; None for any other model."""
+        from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
+        from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
+
+        if type(model) in (ExtraTreesRegressor, RandomForestRegressor):
+            trees = [estimator.tree_ for estimator in model.estimators_]
+        elif type(model) in (DecisionTreeRegressor, ExtraTreeRegressor):
+            trees = [model.tree_]
+        else:
+            return None
+        roots = np.cumsum([0] + [tree.node_count for tree in trees], dtype=np.int32)
+        forest = cls(roots[:-1], np.empty((roots[-1], 2), dtype=np.int32), np.empty(roots[-1]))
+        for tree, root in zip(trees, roots, strict=False):
+            columns = tree.children_left, tree.children_right, tree.feature, tree.threshold
+            _lay_out(*map(np.array, columns), tree.value.ravel(), root, *forest[1:])
+        return forest
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, Array], prefix: str, width: int) -> Self:
+        numbers = stored(arrays, f"{prefix}numbers", (None,))
+        count = len(numbers)
+        roots = stored(arrays, f"{prefix}roots", (None,), below=count)
+        links = stored(arrays, f"{prefix}links", (count, 2), below=max(count, width))
+        axes, rights = links.T
+        forward = (rights == 0) | ((np.arange(count) < rights) & (rights < count))
+        if not (len(roots) and forward.all() and axes.max() < width):
+            raise ValueError(f"its trees {prefix!r} are damaged")
+        return cls(roots.astype(np.int32), links.astype(np.int32), numbers)
+
+    def predict(self, states: Floats) -> Floats:
+        """(n,) the mean over the trees, as scikit-learn gives it."""
+        rounded = states.clip(-3e38, 3e38).astype(np.float32)  # its trees split float32 values
+        totals = np.zeros(len(states))
+        run_chunks(lambda a, b: _add_leaves(*self, rounded[a:b], totals[a:b]), len(states), _CHUNK)
+        return totals / len(self.roots)
+
+
+@kernel
+def _lay_out(
+    left: Array,
+    right: Array,
+    axes: Array,
+    thresholds: Floats,
+    values: Floats,
+    root: int,
+    links: Array,
+    numbers: Floats,
+) -> None:
+    waiting = np.empty(2 * len(left), dtype=np.int64)  # pairs: a right child, its parent's place
+    node, depth = 0, 0
+    for place in range(root, root + len(left)):
+        links[place, 0] = links[place, 1] = 0
+        if left[node] >= 0:
+            links[place, 0], numbers[place] = axes[node], thresholds[node]
+            waiting[depth], waiting[depth + 1] = right[node], place
+            node, depth = left[node], depth + 2
+        else:
+            numbers[place] = values[node]
+            if depth:
+                depth -= 2
+                node, links[waiting[depth + 1], 1] = waiting[depth], place + 1
+
+
+@kernel
+def _add_leaves(roots: Array, links: Array, numbers: Floats, states: Array, totals: Floats) -> None:
+    for root in roots:
+        for i in range(len(states)):
+            node = root
+            while links[node, 1]:
+                node = node + 1 if states[i, links[node, 0]] <= numbers[node] else links[node, 1]
+            totals[i] += numbers[node]
