@@ -1,14 +1,18 @@
 """Collecting a batch from a Gymnasium environment."""
 
+import copy
 import math
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import islice
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
-from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.wrappers import TransformObservation
 from numpy.typing import ArrayLike
 
 from minmax_agent.arguments import as_states, check_count
@@ -69,7 +73,8 @@ def collect(
     needed = steps * (_BYTES_PER_STEP + 48 * math.prod(shape))
     require_memory(needed, f"Collecting {steps:,} steps", "pass fewer steps")
     stream = _vector_steps(env, play, seed) if isinstance(env, VectorEnv) else run(env, play, seed)
-    log = sorted(track(islice(stream, steps), "Collecting", steps), key=lambda step: step.source)
+    with _fresh_observations(env):
+        log = sorted(track(islice(stream, steps), "Collecting", steps), key=attrgetter("source"))
     return Batch(*(np.array(column) for column in islice(zip(*log, strict=True), 6)))
 
 
@@ -159,6 +164,21 @@ def _vector_steps(env: VectorEnv[Any, Any, Any], play: Player, seed: int) -> Ite
         if mode is AutoresetMode.DISABLED and ended.any():
             reached = np.array(env.reset(options={"reset_mask": ended})[0])
         observations = reached
+
+
+@contextmanager
+def _fresh_observations(env: Environment) -> Iterator[None]:
+    """Keep a same-step reset from overwriting `final_obs`, where an array is reused."""
+    vector = env.unwrapped
+    if not isinstance(vector, SyncVectorEnv):
+        yield
+        return
+    members = vector.envs
+    vector.envs = [TransformObservation(member, copy.deepcopy, None) for member in members]
+    try:
+        yield
+    finally:
+        vector.envs = members
 
 
 def _sample(env: Environment, states: Array, actions: Array, seed: int) -> Batch:

@@ -10,7 +10,8 @@ Roles: TypeAlias = dict[str, list[int]]  # a role's column numbers
 
 # Names after "|" are terse, and count only where none of the others is present.
 _NAMES = {
-    "actions": "action actions act acts action_0 actions_0 action_id action_index | a u",
+    "actions": "action actions act acts action_0 actions_0 action_1 actions_1 action_id "
+    "action_index | a u",
     "rewards": "reward rewards rew rews reward_0 rewards_0 | r",
     "terminated": "terminated terminateds terminal terminals termination terminations "
     "is_terminal is_terminated | term",

@@ -165,8 +165,7 @@ def _settle(
 
     # An end that no flag explains is a cut, unless the log states everything itself.
     if log.truncated is None or logged_next is None:
-        truncated[:-1] |= (breaks.closes & ~undecided)[:-1]
-        truncated[-1] |= breaks.closes[-1] & ~undecided[-1] & (logged_next is None)
+        truncated |= breaks.closes & ~undecided
     truncated |= done & ~undecided
     if rule.time_limit is not None:
         at_limit = _at_limit(log, breaks, rule.time_limit, logged_next)

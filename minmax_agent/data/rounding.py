@@ -36,11 +36,10 @@ def _column_rounding(column: Array, fractional: Array) -> float:
     digits = max(map(_significant_digits, sample.tolist()), default=0)
     if digits < _TYPED_DIGITS or (digits == _TYPED_DIGITS and len(sample) < _MANY):
         return 0.0
-    if (sample.astype(np.float32) == sample).all():
-        return _SINGLE
-    if digits >= _FULL_DIGITS:
-        return 0.0
-    return 5 * 10.0**-digits + (_SINGLE if digits <= _SINGLE_DIGITS else 0.0)
+    printed = 5 * 10.0**-digits
+    off_single = np.abs(sample.astype(np.float32) - sample).max()
+    single = digits <= _SINGLE_DIGITS or off_single <= 2 * printed * np.abs(sample).max()
+    return (printed if digits < _FULL_DIGITS else 0.0) + (_SINGLE if single else 0.0)
 
 
 def _significant_digits(value: float) -> int:

@@ -1,5 +1,6 @@
 """Arrow (Feather) files, through the optional pyarrow."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,15 @@ from minmax_agent.runtime.memory import require_memory
 
 
 def read(path: Path, columns: Columns | None) -> Log:
-    return table_log(frame_table(arrow_columns([path]), columns, str(path)))
+    return table_log(frame_table(dict(_leaves(arrow_columns([path]))), columns, str(path)))
+
+
+def _leaves(columns: dict[str, Any], outer: str = "") -> Iterator[tuple[str, Any]]:
+    for name, values in columns.items():
+        if isinstance(values, dict):
+            yield from _leaves(values, f"{outer}{name}.")
+        else:
+            yield outer + name, values
 
 
 def arrow_columns(paths: list[Path]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import duckdb
 import numpy as np
@@ -33,6 +33,8 @@ from minmax_agent.data.readers.queries import (
     unmasked,
 )
 from minmax_agent.data.tables import Table, table_log
+
+_Options: TypeAlias = dict[str, object]
 
 _SEPARATORS = ",;\t| "
 _TITLE_LINES = 50  # how far down the header may be
@@ -89,9 +91,10 @@ def read(path: Path, columns: Columns | None) -> Log:
         if role in (*FLAG_ROLES, *KEY_ROLES) or not _is_text(sample, index)
     }
     with connection(path) as (database, pattern):
-        values = _fetch(database, pattern, layout, {i: parsed.get(i, f"c{i}") for i in role_of})
+        scan = _scan_options(database, pattern, layout)
+        values = _fetch(database, scan, layout, {i: parsed.get(i, f"c{i}") for i in role_of})
         if odd := [index for index in parsed if np.isinf(values[index]).any()]:
-            values |= _fetch(database, pattern, layout, {index: f"c{index}" for index in odd})
+            values |= _fetch(database, scan, layout, {index: f"c{index}" for index in odd})
     return table_log(Table(str(path), layout.names, roles, values, layout.place, decimal))
 
 
@@ -156,8 +159,28 @@ def _parser(column: str, role: str, decimal: str) -> str:
     return f"coalesce({', '.join(tries)}, if(trim({column}) <> '', 'inf', 'nan')::DOUBLE)"
 
 
+def _scan_options(database: duckdb.DuckDBPyConnection, pattern: str, layout: _Layout) -> _Options:
+    """The parameters of `_ROWS` that start it just below the header."""
+    scan: _Options = {
+        "path": pattern,
+        "columns": {f"c{index}": "VARCHAR" for index in range(len(layout.names) + 1)},
+        "separator": layout.separator,
+        "compression": compression(layout.path),
+        "parallel": False,
+    }
+    if layout.skip == 1:
+        return scan | {"skip": 1}
+    # DuckDB skips records, not lines, and a quoted title may span several.
+    for skip in reversed(range(layout.skip)):
+        first = database.execute(f"FROM {_ROWS} LIMIT 1", scan | {"skip": skip}).fetchone() or ()
+        found = plain_name(" ".join(cell or "" for cell in first))
+        if found == plain_name(" ".join(layout.names)):
+            return scan | {"skip": skip + 1}
+    raise ValueError(f"{layout.path} has an open quote above line {layout.skip}; close it.")
+
+
 def _fetch(
-    database: duckdb.DuckDBPyConnection, pattern: str, layout: _Layout, wanted: dict[int, str]
+    database: duckdb.DuckDBPyConnection, scan: _Options, layout: _Layout, wanted: dict[int, str]
 ) -> dict[int, Array]:
     width = len(layout.names)
     every = [f"c{index}" for index in range(width + 1)]
@@ -167,17 +190,10 @@ def _fetch(
             c{width - 1} IS NULL AS short, coalesce(trim(c{width}) <> '', false) AS long
         FROM {_ROWS} WHERE CASE WHEN c0 > ' ~' THEN true ELSE coalesce({filled}) IS NOT NULL END
     """
-    options = {
-        "path": pattern,
-        "columns": dict.fromkeys(every, "VARCHAR"),
-        "separator": layout.separator,
-        "skip": layout.skip,
-        "compression": compression(layout.path),
-    }
     try:
-        found = database.execute(query, {**options, "parallel": True}).fetchnumpy()
+        found = database.execute(query, scan | {"parallel": True}).fetchnumpy()
     except duckdb.Error:  # several threads cannot pad rows that hold quoted line breaks
-        found = database.execute(query, {**options, "parallel": False}).fetchnumpy()
+        found = database.execute(query, scan).fetchnumpy()
     for problem, fix in (("long", "quote cells that hold"), ("short", "mark blank cells with")):
         if found[problem].any():
             raise ValueError(

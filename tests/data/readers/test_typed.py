@@ -1,0 +1,123 @@
+"""Parquet, JSON Lines and Arrow."""
+
+import json
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.feather
+import pyarrow.parquet
+import pytest
+
+from minmax_agent import read_batch
+from tests.logs import assert_same, flat_columns, pick, random_episodes, true_batch
+
+EPISODES = random_episodes()
+COLUMNS = pick(flat_columns(EPISODES), "episode next_obs terminated truncated")
+RECORDS = pa.table({name: values.tolist() for name, values in COLUMNS.items()}).to_pylist()
+
+
+def write_lines(records, path):
+    path.write_text("".join(json.dumps(r, default=lambda a: a.tolist()) + "\n" for r in records))
+
+
+WRITERS = {
+    "log.jsonl": write_lines,
+    "log.json": lambda records, path: path.write_text(json.dumps(records, indent=1)),
+    "log.parquet": lambda records, path: pa.parquet.write_table(
+        pa.Table.from_pylist(records), path
+    ),
+    "log.arrow": lambda records, path: pa.feather.write_feather(
+        pa.Table.from_pylist(records), path
+    ),
+}
+
+
+@pytest.fixture(params=WRITERS)
+def read(request, tmp_path):
+    def read(records, **options):
+        path = tmp_path / "reward=7" / f"[it's]*{request.param}"
+        path.parent.mkdir(exist_ok=True)
+        WRITERS[request.param](records, path)
+        return read_batch(path, **options)
+
+    return read
+
+
+def test_lists_in_cells(read):
+    assert_same(read(RECORDS), true_batch(EPISODES))
+
+
+def test_next_observations_may_be_null_at_ends(read):
+    records = [r | {"next_obs": None} if r["terminated"] or r["truncated"] else r for r in RECORDS]
+    assert_same(read(records), true_batch(EPISODES, last_states=False))
+
+
+def test_nested_records_and_odd_names(read):
+    records = [
+        {
+            "obs": {"0": record["obs"][0], "1": record["obs"][1]},
+            'a"; --?': "xyz"[record["action"]],
+            "reward": record["reward"],
+            "episode": f"run {record['episode']}",
+        }
+        for record in RECORDS
+    ]
+    batch = read(records, time_limit=5, columns={"actions": 'a"; --?'})
+    assert_same(batch, true_batch(EPISODES, False), ("next_observations", "rewards", "terminated"))
+    assert batch.labels.tolist() == ["x", "y", "z"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"reward": None}, "column 'reward' is blank"),
+        ({"action": None}, "column 'action' is blank"),
+        ({"obs": [1.0]}, "column 'obs' holds .* give it 2 numbers"),
+        ({"obs": [1.0, None]}, "column 'obs' is blank"),
+    ],
+)
+def test_a_bad_cell_is_cited(read, change, message):
+    with pytest.raises(ValueError, match=f"(line 4|record 4|row 3), {message}"):
+        read([*RECORDS[:3], RECORDS[3] | change, *RECORDS[4:]])
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_a_truncated_file_is_refused(name, tmp_path):
+    WRITERS[name](RECORDS, tmp_path / name)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:-40])
+    with pytest.raises(ValueError, match="again"):
+        read_batch(tmp_path / name)
+
+
+def test_a_late_fraction_is_not_rounded(tmp_path):
+    step = {"obs": 0, "action": 0, "reward": 0, "next_obs": 1}
+    write_lines([step] * 30_000 + [step | {"reward": 0.25}], tmp_path / "log.jsonl")
+    assert read_batch(tmp_path / "log.jsonl").rewards[-1] == 0.25
+
+
+def test_json_lines_may_have_a_byte_order_mark_and_empty_lines(tmp_path):
+    lines = "\r\n\r\n".join(map(json.dumps, RECORDS))
+    (tmp_path / "log.jsonl").write_text(lines, encoding="utf-8-sig")
+    assert_same(read_batch(tmp_path / "log.jsonl"), true_batch(EPISODES))
+
+
+def test_a_line_may_hold_a_whole_episode(tmp_path):
+    write_lines(EPISODES, tmp_path / "log.jsonl")
+    assert_same(read_batch(tmp_path / "log.jsonl"), true_batch(EPISODES))
+
+
+def test_parquet_keeps_float32(tmp_path):
+    states = pa.array([[0.5], [0.25]], pa.list_(pa.float32()))
+    table = pa.table({"obs": states, "action": [0, 1], "reward": [0, 1], "next_obs": states})
+    pa.parquet.write_table(table, tmp_path / "log.parquet")
+    assert read_batch(tmp_path / "log.parquet").precision == (np.finfo(np.float32).eps, 0)
+
+
+@pytest.mark.parametrize("name", ["log.parquet", "log.arrow"])
+def test_a_file_that_declares_more_than_memory_is_refused(name, tmp_path, monkeypatch):
+    zeros = np.zeros(10**6, dtype=np.int8)
+    write = pa.parquet.write_table if name.endswith("parquet") else pa.feather.write_feather
+    write(pa.table({"obs": zeros, "action": zeros, "reward": zeros}), tmp_path / name)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"available": 10**7}))
+    with pytest.raises(ValueError, match="GB of memory"):
+        read_batch(tmp_path / name)
