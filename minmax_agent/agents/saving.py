@@ -1,4 +1,4 @@
-"""Loading what `Agent.save` wrote: a JSON header of settings, the batch and the planner's arrays."""
+"""Loading what `Agent.save` wrote: settings in JSON, the batch and the planner's arrays."""
 
 from minmax_agent.agents.fqi import FQIAgent
 from minmax_agent.agents.minmax import MinMaxAgent

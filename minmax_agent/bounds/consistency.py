@@ -131,7 +131,8 @@ def _check_constant(premises: Premises, claims: list[_Claim], constant: float) -
         return
     breach = max(found.value for each in claims if (found := each.breach(constant)))
     if claim.name == "dynamics":
-        error = f"state_error={rounded_up(premises.lipschitz.state_error + breach / (2 + 2 * constant))}"
+        widened = premises.lipschitz.state_error + breach / (2 + 2 * constant)
+        error = f"state_error={rounded_up(widened)}"
     else:
         error = f"reward_error={rounded_up(premises.lipschitz.reward_error + breach / 2)}"
     steeper = f"{claim.name}={rounded_up(needed)} or more, or " if claim.distance(pair) else ""

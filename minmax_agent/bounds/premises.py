@@ -1,4 +1,4 @@
-"""What every proof starts from: a batch and its constants, scaled and checked against each other."""
+"""What every proof starts from: a batch and its constants, scaled and checked together."""
 
 from functools import cached_property
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""A fitted ensemble of regression trees as plain arrays, which can be saved and are quick to ask."""
+"""A fitted ensemble of regression trees as plain arrays, safe to save and quick to ask."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Self
