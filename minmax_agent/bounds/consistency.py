@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from minmax_agent.bounds.digits import rounded_up
+from minmax_agent.bounds.finer_claims import check_continues_in, check_slopes
 from minmax_agent.bounds.lipschitz import Lipschitz
 from minmax_agent.bounds.premises import Group, Premises
 from minmax_agent.data.batch import Batch
@@ -66,8 +67,11 @@ def checked_premises(batch: Batch, lipschitz: Lipschitz) -> Premises:
         premises = Premises(batch, lipschitz)
         _check_ends(premises)
         _check_range(premises)
+        error = premises.state_error + ROUNDING * premises.state_size
+        check_continues_in(premises, error)
         _check_constant(premises, _dynamics_claims(premises, CHECK_BUDGET), lipschitz.dynamics)
         _check_constant(premises, _reward_claims(premises), lipschitz.reward)
+        check_slopes(premises, error, TOLERANCE, CHECK_BUDGET)
         _checked[batch] = premises
     return premises
 

@@ -1,0 +1,85 @@
+"""Proofs for a given feedback policy, through its table on cells.
+
+A policy with finitely many actions jumps, so nothing can be proved of the policy itself. The proofs
+are of the table, which plays in each cell what the policy plays at the cell's centre.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Self
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.bounds.cell_returns import CellReturns
+from minmax_agent.bounds.cell_steps import cell_steps
+from minmax_agent.geometry.grid import Grid
+from minmax_agent.planning.feedback.layout import lay_out
+from minmax_agent.planning.feedback.nominal import Nominal
+from minmax_agent.planning.feedback.tabled import Tabled, stored_cells
+from minmax_agent.planning.protocol import Problem, stored
+from minmax_agent.runtime.progress import track
+
+_CHUNK = 16_384  # centres given to the policy at once
+
+
+class Certified(Tabled):
+    """Plays one table at every step; outside the region, the action of the nearest cell."""
+
+    def __init__(
+        self, problem: Problem, cells: tuple[Grid, Floats, Nominal], table: Array, ceilings: Floats
+    ) -> None:
+        super().__init__(problem, *cells)
+        self._table, self._ceilings = table, ceilings
+
+    @classmethod
+    def fit(cls, problem: Problem) -> Self:
+        raise ValueError("A certified table is made from a policy; call certify.")
+
+    def arrays(self) -> dict[str, Array]:
+        return super().arrays() | {"table": self._table, "ceilings": self._ceilings}
+
+    @classmethod
+    def restore(cls, problem: Problem, arrays: Mapping[str, Array]) -> Self:
+        cells = stored_cells(problem, arrays, 1)
+        table = stored(arrays, "table", (cells[0].size,), below=len(problem.batch.labels))
+        return cls(problem, cells, table, stored(arrays, "ceilings", (cells[0].size,)))
+
+    def act(self, states: Floats, steps_left: Ints | None) -> Ints:
+        return self._table[self.grid.locate(states)[0]].astype(np.int64)
+
+    def upper(self, states: Floats) -> Floats:
+        """(n,) proofs: the table earns at most this from each start."""
+        cells, inside = self.grid.locate(states)
+        return np.where(inside, self._ceilings[cells], self._trivial[1])
+
+    def assess(self, states: Floats) -> tuple[Floats, Floats]:
+        lower, estimate = super().assess(states)
+        return lower, np.minimum(estimate, self.upper(states))
+
+
+def certify(problem: Problem, policy_on_states: Callable[[Floats], Ints]) -> Certified:
+    """Tabulate a policy, and prove `lower` and `upper` returns for the table from every start.
+
+    `policy_on_states` maps (n, d) states in the user's units to (n,) indices into the batch's
+    labels. `problem.options` may hold "region" and "memory_budget".
+    """
+    grid, _ = lay_out(problem)
+    premises, actions = problem.premises(), len(problem.batch.labels)
+    table = np.empty(grid.size, dtype=np.min_scalar_type(actions - 1))
+    for first in track(range(0, grid.size, _CHUNK), "Tabulating the policy"):
+        cells = np.arange(first, min(first + _CHUNK, grid.size))
+        chosen = np.asarray(policy_on_states(grid.centres(cells)))
+        if chosen.shape != cells.shape or not np.isin(chosen, np.arange(actions)).all():
+            raise ValueError(
+                f"The policy gave {chosen!r} for {len(cells)} states; "
+                f"it must give each the index of one of the batch's {actions} actions."
+            )
+        table[cells] = chosen
+
+    steps, only = cell_steps(premises, grid, table), np.zeros(grid.size, dtype=np.uint8)
+    floors, negated = (
+        CellReturns(grid, steps, premises.lipschitz, problem.gamma, row).of(only, problem.horizon)
+        for row in range(2)
+    )
+    nominal = Nominal(problem, grid, steps.nearest)
+    return Certified(problem, (grid, floors, nominal), table, -negated)

@@ -1,0 +1,117 @@
+"""Choosing the region, and how many cells to cut it into."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from minmax_agent.arguments import check_box, check_finite
+from minmax_agent.arrays import Floats, Ints
+from minmax_agent.bounds.cell_game import LEVELS
+from minmax_agent.bounds.cell_steps import continuing_box
+from minmax_agent.geometry.grid import Grid
+from minmax_agent.planning.protocol import Problem
+from minmax_agent.runtime.memory import require_memory
+
+MOST_DIMENSIONS = 5
+MEMORY_BUDGET = 1e9  # bytes, by default
+MOST_PER_AXIS = 4096
+
+_MOST_TABLES = 128
+_CELLS_PER_TRANSITION = 30  # past this, the gaps in the data cost far more than the cells
+_WITH_SLOPES = 8  # times as many, since slopes bridge those gaps
+_FEWEST_CELLS = 10_000
+_STEPS_PER_BYTE = 0.005  # pairs of a cell and an action: the budget also sets a fit's time
+
+
+class Layout(NamedTuple):
+    grid: Grid
+    tables: int  # how many tables of actions may be kept
+
+
+def check_dimensions(width: int) -> None:
+    if width > MOST_DIMENSIONS:
+        raise ValueError(
+            f"The batch has {width} state coordinates, past the limit of {MOST_DIMENSIONS} for a "
+            'proof over cells. Keep fewer coordinates, use method="cgrl" or "trust-region" for an '
+            'open-loop proof, or method="local-model" for a feedback policy with no proof.'
+        )
+
+
+def memory_budget(problem: Problem) -> float:
+    return float(problem.options.get("memory_budget", MEMORY_BUDGET))
+
+
+def lay_out(problem: Problem) -> Layout:
+    """Equal cells over the region, as many as help and as the memory budget allows."""
+    check_dimensions(problem.batch.width)
+    premises, width, actions = problem.premises(), problem.batch.width, len(problem.batch.labels)
+    low, high = region(problem)
+    sloped, budget = premises.lipschitz.slopes is not None, memory_budget(problem)
+
+    per_table = np.min_scalar_type(actions - 1).itemsize
+    per_cell = actions * (4 * width + 26) + 8 * (LEVELS + 8) + (16 * width if sloped else 0)
+    if budget < per_cell + per_table:
+        raise ValueError(
+            f"memory_budget is {budget:g} bytes, and one cell takes {per_cell + per_table}; "
+            f"pass more, such as {MEMORY_BUDGET:g}."
+        )
+    tables = min(problem.horizon or 1, _MOST_TABLES, int(budget - per_cell) // per_table)
+    per_cell += tables * per_table
+    useful = max(_FEWEST_CELLS, _CELLS_PER_TRANSITION * len(problem.batch))
+    cells = min(
+        useful * (_WITH_SLOPES if sloped else 1),
+        _STEPS_PER_BYTE * max(budget, MEMORY_BUDGET) / actions,
+        budget / per_cell,
+    )
+    # `dynamics` reaches equally far along every scaled axis; `slopes` know no common unit.
+    counts = cell_counts(np.sign(high - low) if sloped else (high - low) / premises.scale, cells)
+    size = math.prod(counts.tolist())
+    require_memory(size * per_cell, f"A proof over {size:,} cells", "pass a smaller memory_budget")
+    return Layout(even_grid(low, high, counts), tables)
+
+
+def even_grid(low: Floats, high: Floats, counts: Ints) -> Grid:
+    edges = [np.linspace(low[j], high[j], count + 1) for j, count in enumerate(counts)]
+    return Grid([np.minimum(axis, axis[-1]) for axis in edges])
+
+
+def cell_counts(lengths: Floats, cells: float) -> Ints:
+    """(d,) counts in proportion to `lengths`, each at least 1, whose product is within `cells`."""
+    counts = np.ones(len(lengths), dtype=np.int64)
+    axes = [j for j in np.argsort(lengths, kind="stable") if lengths[j] > 0]
+    for done, j in enumerate(axes):
+        share = (math.log(cells) - np.log(lengths[axes[done:]]).sum()) / (len(axes) - done)
+        count = math.exp(min(share + math.log(lengths[j]), math.log(2 * MOST_PER_AXIS)))
+        counts[j] = min(max(int(count), 1), MOST_PER_AXIS)
+        cells = max(cells / counts[j], 1)
+    return counts
+
+
+def region(problem: Problem) -> tuple[Floats, Floats]:
+    """The declared region within `continues_in`. The batch sets each side that is left infinite."""
+    premises, width = problem.premises(), problem.batch.width
+    first, last = continuing_box(premises)
+    declared = problem.options.get("region", (-math.inf, math.inf))
+    low, high = check_box("region", declared, width)
+    if (np.maximum(low, first) > np.minimum(high, last)).any():
+        raise ValueError(
+            f"region is {declared!r}, wholly outside continues_in; pass a box that overlaps it."
+        )
+    least, most = _extent(problem, first, last)
+    low = np.where(low == -math.inf, np.minimum(least, high), low)
+    high = np.where(high == math.inf, np.maximum(most, low), high)
+    corners = np.clip([low, high], first, last)
+    check_finite("region", corners, "pass a smaller box")
+    return corners[0], corners[1]
+
+
+def _extent(problem: Problem, first: Floats, last: Floats) -> tuple[Floats, Floats]:
+    """The box of the batch's states, out to the edges of `continues_in` that lie just beyond."""
+    states, scale = problem.batch.observations, problem.premises().scale
+    low, high = states.min(axis=0).astype(np.float64), states.max(axis=0).astype(np.float64)
+    # No proof keeps a state on a plane, so a constant coordinate gets some room.
+    room = np.where(low == high, (((high - low) / scale).max() or 1.0) * scale / 16, 0.0)
+    low, high = low - room, high + room
+    near = (high - low) / 4
+    return np.where(low - near <= first, first, low), np.where(high + near >= last, last, high)

@@ -1,0 +1,65 @@
+"""What the policies that are tables on cells share."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.bounds.horizon import return_range
+from minmax_agent.geometry.grid import Grid
+from minmax_agent.planning.feedback.nominal import Nominal
+from minmax_agent.planning.protocol import ClosedLoop, Problem, stored
+
+
+class Tabled(ClosedLoop):
+    """A policy with a proved floor on its return from each cell of `grid`: `floors`, (cells,)."""
+
+    def __init__(self, problem: Problem, grid: Grid, floors: Floats, nominal: Nominal) -> None:
+        self.grid, self.floors, self._nominal = grid, floors, nominal
+        self._trivial = return_range(problem.premises().lipschitz, problem.horizon, problem.gamma)
+
+    def lower(self, states: Floats) -> Floats:
+        """(n,) proofs: the policy earns at least this from each start."""
+        cells, inside = self.grid.locate(states)
+        return np.where(inside, self.floors[cells], self._trivial[0])
+
+    def lower_over(self, low: Floats, high: Floats) -> float:
+        """A proof: the policy earns at least this from every start in the box."""
+        corners = np.array([low, high], dtype=np.float64)
+        if not self.grid.locate(corners)[1].all():
+            return self._trivial[0]
+        first, last = self.grid.places(corners)
+        return float(self.floors.reshape(self.grid.shape)[tuple(map(slice, first, last + 1))].min())
+
+    def assess(self, states: Floats) -> tuple[Floats, Floats]:
+        lower = self.lower(states)
+        return lower, np.clip(self._nominal.estimate(self.act, states), lower, self._trivial[1])
+
+    def forecast(self, states: Floats, steps: int) -> Ints:
+        return self._nominal.forecast(self.act, states, steps)
+
+    def arrays(self) -> dict[str, Array]:
+        return grid_arrays(self.grid, "edges") | {
+            "floors": self.floors,
+            "nearest": self._nominal.nearest,
+        }
+
+
+def grid_arrays(grid: Grid, name: str) -> dict[str, Array]:
+    return {f"{name}{j}": axis for j, axis in enumerate(grid.edges)}
+
+
+def stored_grid(arrays: Mapping[str, Array], name: str, width: int) -> Grid:
+    edges = [stored(arrays, f"{name}{j}", (None,)) for j in range(width)]
+    if not all(len(e) > 1 and np.isfinite(e).all() and (np.diff(e) >= 0).all() for e in edges):
+        raise ValueError(f"its arrays {name!r} are damaged")
+    return Grid(edges)
+
+
+def stored_cells(
+    problem: Problem, arrays: Mapping[str, Array], columns: int
+) -> tuple[Grid, Floats, Nominal]:
+    """Read back what `Tabled.arrays` gave."""
+    grid = stored_grid(arrays, "edges", problem.batch.width)
+    nearest = stored(arrays, "nearest", (grid.size, columns), below=len(problem.batch))
+    return grid, stored(arrays, "floors", (grid.size,)), Nominal(problem, grid, nearest)

@@ -1,0 +1,102 @@
+"""Random tasks with every kind of claim, and rollouts that try to break a feedback proof."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from minmax_agent import Batch, Lipschitz
+from minmax_agent.planning.protocol import Problem
+from tests.systems import RandomSystem
+
+_TRIES = 6  # disturbances compared at each step
+
+
+class Task(NamedTuple):
+    """A `RandomSystem` seen in other units: the user's states are its states times `scale`."""
+
+    system: RandomSystem
+    scale: np.ndarray
+    problem: Problem
+
+    def transition(self, states, actions):
+        next_states, rewards = self.system.transition(states / self.scale, actions)
+        return next_states * self.scale, rewards
+
+
+def true_slopes(system):
+    """The Jacobian is A/2 + Σ_k A[:, k]·Q[k, :]·cos(…)/2, and each cosine lies in [−1, 1]."""
+    fixed = np.abs(system.maps / 2 - np.eye(system.width))
+    return (fixed + np.abs(system.maps) @ np.abs(system.turns) / 2).max(axis=0)
+
+
+def random_task(seed, transitions=400, memory_budget=6e5):
+    rng = np.random.default_rng([seed, 1])
+    width, actions = rng.choice([1, 2, 2, 3]), rng.integers(1, 4)
+    system = RandomSystem(seed, width, actions, rng.uniform(0.3, 1.5), rng.uniform(0, 2))
+    scale = 10 ** rng.uniform(-2, 2, width) if rng.random() < 0.5 else np.ones(width)
+    state_error, reward_error = rng.choice([0, 0.01, 0.04]), rng.choice([0, 0.05])
+    claims = {"scale": scale, "state_error": state_error, "reward_error": reward_error}
+    if rng.random() < 0.7:
+        claims["reward_range"] = np.add(system.reward_range, (-reward_error, reward_error))
+    if rng.random() < 0.5:
+        claims["slopes"] = true_slopes(system) * scale[:, None] / scale
+
+    states, chosen = system.states(transitions), np.arange(transitions) % actions
+    next_states, rewards = system.transition(states, chosen)
+    ended = np.zeros(transitions, dtype=bool)
+    if rng.random() < 0.4:
+        low, high = -rng.uniform(0.3, 1.2, width), rng.choice([0.4, 0.9, np.inf], width)
+        claims["continues_in"] = (low * scale, high * scale)
+        ended = ((next_states < low) | (next_states > high)).any(axis=1)
+        next_states[ended & (rng.random(transitions) < 0.5)] = np.nan
+    dtype = rng.choice([np.float64, np.float32])
+    batch = Batch(
+        ((states + system.errors(transitions, state_error)) * scale).astype(dtype),
+        chosen,
+        (rewards + reward_error * rng.choice([-1, 1], transitions)).astype(dtype),
+        ((next_states + system.errors(transitions, state_error)) * scale).astype(dtype),
+        ended,
+    )
+    options = {"memory_budget": memory_budget}
+    if rng.random() < 0.3:
+        options["region"] = [(side * rng.uniform(0.5, 1.3) * scale).tolist() for side in (-1, 1)]
+    timings = [(1, 1), (3, 1), (20, 1), (20, 0.9), (5, 0), (None, 0), (None, 0.8), (400, 1)]
+    horizon, gamma = timings[rng.integers(len(timings))]
+    lipschitz = Lipschitz(system.dynamics, system.reward, **claims)
+    return Task(system, scale, Problem(batch, horizon, float(gamma), lipschitz, 0, options))
+
+
+def awkward_starts(grid, count, rng):
+    """States in and around the region; half their coordinates on an edge, or one float off it."""
+    margin = (grid.high - grid.low) / 10
+    starts = rng.uniform(grid.low - margin, grid.high + margin, (count, len(margin)))
+    edges = np.column_stack([rng.choice(axis, count) for axis in grid.edges])
+    edges = np.nextafter(edges, edges + rng.choice([-1, 0, 1], edges.shape))
+    return np.where(rng.random(starts.shape) < 0.5, edges, starts)
+
+
+def attacked_returns(task, planner, starts, proved, sign=1):
+    """(n,) returns when each disturbance is the one, of a few, that most lowers sign × `proved`.
+
+    An endless return is cut off where the discount falls below 1e-12.
+    """
+    problem, count = task.problem, len(starts)
+    horizon, gamma, lipschitz = problem.horizon, problem.gamma, problem.lipschitz
+    low, high = lipschitz.continues_in or (-np.inf, np.inf)
+    states, totals, alive = starts, np.zeros(count), np.ones(count, dtype=bool)
+    for step in range(horizon or (int(np.log(1e-12) / np.log(gamma)) + 1 if gamma else 1)):
+        left = None if horizon is None else np.full(count, horizon - step)
+        states, rewards = task.transition(states, planner.act(states, left))
+        totals += gamma**step * (rewards - sign * lipschitz.reward_error) * alive
+        if lipschitz.state_error:
+            pushes = task.system.errors(_TRIES * count, lipschitz.state_error) * task.scale
+            tries = states + pushes.reshape(_TRIES, count, -1)
+            worth = sign * proved(tries.reshape(_TRIES * count, -1)).reshape(_TRIES, count)
+            states = tries[worth.argmin(axis=0), np.arange(count)]
+        alive &= ((low <= states) & (states <= high)).all(axis=1)
+        states = np.where(alive[:, None], states, starts)
+    return totals
+
+
+def violations(lower, returns):
+    return int((~(lower <= returns + 1e-9 * (1 + np.abs(returns)))).sum())
