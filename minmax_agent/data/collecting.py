@@ -78,6 +78,17 @@ def collect(
     return Batch(*(np.array(column) for column in islice(zip(*log, strict=True), 6)))
 
 
+def make_env(name: str, **options: Any) -> gym.Env[Any, Any]:
+    """`gymnasium.make`, which here also knows "minmax/…" without its module in front."""
+    try:
+        return gym.make(f"minmax_envs:{name}" if name.startswith("minmax/") else name, **options)
+    except (gym.error.Error, ImportError, TypeError) as error:
+        raise ValueError(
+            f"env is {name!r}, which Gymnasium cannot make ({error}); check its id and arguments, "
+            "and write 'module:Id-v0' for one that a module registers."
+        ) from None
+
+
 def checked_spaces(env: Environment) -> tuple[spaces.Space[Any], spaces.Discrete[Any]]:
     """Return the observation and action spaces of one environment, if batches can hold them."""
     if isinstance(env, VectorEnv):

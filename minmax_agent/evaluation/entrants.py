@@ -1,0 +1,87 @@
+"""Who takes part in a comparison: the user's agents by name, and the baselines."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from minmax_agent.agents.agent import Agent
+from minmax_agent.agents.fqi import FQIAgent
+from minmax_agent.evaluation.dqn import DQNAgent, has_sb3
+
+Agents: TypeAlias = Mapping[str, Any] | Iterable[Any] | Agent
+
+BEHAVIOUR = "behaviour"
+BASELINES = (BEHAVIOUR, "fqi", "dqn")
+
+
+def named(agents: Agents) -> dict[str, Any]:
+    """Return the agents by name. Those in a list are named by their method or class."""
+    if isinstance(agents, Mapping):
+        entrants = {str(name): agent for name, agent in agents.items()}
+    else:
+        entrants = {}
+        for agent in agents if isinstance(agents, list | tuple) else [agents]:
+            name = str(getattr(agent, "method", type(agent).__name__))
+            entrants[f"{name} {len(entrants) + 1}" if name in entrants else name] = agent
+    for name, agent in entrants.items():
+        if not (_is_agent(agent) or callable(agent)):
+            raise ValueError(
+                f"agents holds a {type(agent).__name__} as {name!r}; pass objects with fit and "
+                "predict, or functions from a seed to one."
+            )
+    return entrants
+
+
+def fresh(entrant: Any, seed: int) -> Any:
+    """Return the agent for the runs of `seed`. Ours are unfitted, and add it to their own."""
+    if entrant is None:
+        return None
+    if not _is_agent(entrant):
+        agent = entrant() if isinstance(entrant, type) else entrant(seed)
+        if not _is_agent(agent):
+            raise ValueError(f"agents holds a function that gave {agent!r}; return an agent.")
+        return fresh(agent, seed) if isinstance(entrant, type) else agent
+    if isinstance(entrant, Agent | DQNAgent):
+        return entrant.clone(entrant.seed + seed)
+    return entrant
+
+
+def baseline_entrants(
+    baselines: Sequence[str] | None, entrants: dict[str, Any], knows_behaviour: bool
+) -> dict[str, Any]:
+    """The baselines by name; the behaviour policy, which is not fitted, is None.
+
+    FQI and DQN aim at the return that the first of our agents aims at.
+    """
+    agents = [fresh(entrant, 0) for entrant in entrants.values()]
+    if baselines is None:
+        wanted = {
+            BEHAVIOUR: knows_behaviour,
+            "fqi": not any(isinstance(agent, FQIAgent) for agent in agents),
+            "dqn": has_sb3() and not any(isinstance(agent, DQNAgent) for agent in agents),
+        }
+        baselines = [name for name in BASELINES if wanted[name] and name not in entrants]
+    if isinstance(baselines, str) or not set(baselines) <= set(BASELINES) - set(entrants):
+        raise ValueError(
+            f"baselines is {baselines!r}; pass a list from {BASELINES}, without names that "
+            "agents already uses."
+        )
+    model = next((agent for agent in agents if isinstance(agent, Agent)), FQIAgent())
+    makers = {
+        BEHAVIOUR: lambda: None,
+        "fqi": lambda: FQIAgent(model.horizon, gamma=model.gamma),
+        "dqn": lambda: DQNAgent(gamma=model.gamma if model.gamma < 1 else 0.99),
+    }
+    return {name: makers[name]() for name in baselines}  # type: ignore[no-untyped-call]
+
+
+def proved_objective(agents: Iterable[Any]) -> tuple[int | None, float | None]:
+    """The horizon and discount of the agents that prove bounds, if they agree; else None."""
+    proving = [a for a in agents if isinstance(a, Agent) and a.settings().get("lipschitz")]
+    objectives = {(agent.horizon, agent.gamma) for agent in proving}
+    return objectives.pop() if len(objectives) == 1 else (None, None)
+
+
+def _is_agent(candidate: Any) -> bool:
+    return not isinstance(candidate, type) and all(
+        hasattr(candidate, name) for name in ("fit", "predict")
+    )

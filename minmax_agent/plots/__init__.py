@@ -1,0 +1,1 @@
+"""Figures, one topic a file. Each is a Matplotlib `Figure` that pyplot knows nothing of."""
