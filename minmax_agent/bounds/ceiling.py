@@ -32,7 +32,7 @@ class Ceiling:
             return  # cones describe neither an end nor an endless, growing error
         next_states = np.concatenate([group.next_states for group in premises.groups])
         order = build_tree(next_states).order
-        sweeps = [Sweep(next_states, order) for _ in premises.groups]
+        sweeps = [Sweep(next_states, order, repeated=True) for _ in premises.groups]
 
         def improve(stage: Stage, later: Floats) -> tuple[Floats, Ints]:
             self._raise(stage, later)

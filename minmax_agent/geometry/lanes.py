@@ -1,4 +1,4 @@
-"""Eight float64 values that a kernel computes on at once.
+"""Sixteen float64 values that a kernel computes on at once.
 
 Numba's own vectoriser gives up on a tree walk, so these spell out LLVM's portable vector
 instructions. Kernels that use them are cached: clear `__pycache__` after editing this file.
@@ -12,23 +12,22 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-LANES = 8
+LANES = 16
 
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
-_MASK = ir.VectorType(ir.IntType(1), LANES)
 
 
-class _Packed(types.Type):  # type: ignore[misc]
-    """Numba's type for lanes of numbers, or of flags."""
+class _Lanes(types.Type):  # type: ignore[misc]
+    """Numba's type for them."""
 
 
-@register_model(_Packed)
-class _PackedModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, packed: _Packed) -> None:
-        super().__init__(manager, packed, _VECTOR if packed == _NUMBERS else _MASK)
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _Lanes) -> None:
+        super().__init__(manager, kind, _VECTOR)
 
 
-_NUMBERS, _FLAGS = _Packed("minmax.lanes"), _Packed("minmax.flags")
+_LANES = _Lanes("minmax.lanes")
 
 
 def _operation(result: Any, emit: Callable[..., Any]) -> Any:
@@ -63,34 +62,39 @@ def _spread(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
 
 
-def _root(builder: Any, a: Any) -> Any:
-    kind = ir.FunctionType(_VECTOR, [_VECTOR])
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f64"), [a]
-    )
+def _call(builder: Any, name: str, *values: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(values))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f64")
+    return builder.call(function, values)
 
 
-def _count(builder: Any, flags: Any) -> Any:
-    return builder.ctpop(builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64)))
+def _smallest(builder: Any, x: Any) -> Any:
+    kind = ir.FunctionType(ir.DoubleType(), [_VECTOR])
+    name = f"llvm.vector.reduce.fmin.v{LANES}f64"
+    function = cgutils.get_or_insert_function(builder.module, kind, name)
+    return builder.call(function, [x], fastmath=("nnan", "nsz"))
+
+
+def _compare(builder: Any, relation: str, x: Any, y: Any) -> Any:
+    flags = builder.fcmp_ordered(relation, x, y)
+    return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
 
 
 # Offsets count elements from the start of a C-contiguous float64 array, and are not checked.
-load = _operation(_NUMBERS, lambda b, data, at: b.load(_address(b, data, at), align=8))
+load = _operation(_LANES, lambda b, data, at: b.load(_address(b, data, at), align=8))
 store = _operation(types.none, lambda b, data, at, x: b.store(x, _address(b, data, at), 8) and None)
-spread = _operation(_NUMBERS, _spread)
-spread_from = _operation(_NUMBERS, lambda b, data, at: _spread(b, b.load(b.gep(data, [at]))))
+spread = _operation(_LANES, _spread)
+spread_from = _operation(_LANES, lambda b, data, at: _spread(b, b.load(b.gep(data, [at]))))
 
-add = _operation(_NUMBERS, lambda b, x, y: b.fadd(x, y))
-subtract = _operation(_NUMBERS, lambda b, x, y: b.fsub(x, y))
-multiply = _operation(_NUMBERS, lambda b, x, y: b.fmul(x, y))
-root = _operation(_NUMBERS, _root)
-greatest = _operation(_NUMBERS, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
-least = _operation(_NUMBERS, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
-choose = _operation(_NUMBERS, lambda b, flags, x, y: b.select(flags, x, y))
+subtract = _operation(_LANES, lambda b, x, y: b.fsub(x, y))
+multiply = _operation(_LANES, lambda b, x, y: b.fmul(x, y))
+add_square = _operation(_LANES, lambda b, total, x: _call(b, "fmuladd", x, x, total))
+root = _operation(_LANES, lambda b, x: _call(b, "sqrt", x))
+greatest = _operation(_LANES, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+least = _operation(_LANES, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+smallest = _operation(types.float64, _smallest)
 
-above = _operation(_FLAGS, lambda b, x, y: b.fcmp_ordered(">", x, y))
-equal = _operation(_FLAGS, lambda b, x, y: b.fcmp_ordered("==", x, y))
-unequal = _operation(_FLAGS, lambda b, x, y: b.fcmp_unordered("!=", x, y))
-both = _operation(_FLAGS, lambda b, x, y: b.and_(x, y))
-either = _operation(_FLAGS, lambda b, x, y: b.or_(x, y))
-count = _operation(types.int64, _count)
+# A comparison gives an integer with one bit per lane, which is clear wherever a value is NaN.
+above = _operation(types.int64, lambda b, x, y: _compare(b, ">", x, y))
+at_least = _operation(types.int64, lambda b, x, y: _compare(b, ">=", x, y))
+first_lane = _operation(types.uint64, lambda b, bits: b.cttz(bits, ir.IntType(1)(1)))

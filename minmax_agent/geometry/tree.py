@@ -1,67 +1,95 @@
-"""A balanced KD-tree as flat arrays, which kernels can walk."""
+"""A KD-tree with sixteen children a node, as flat arrays that a kernel reads a node at a time."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from minmax_agent.arrays import Floats, Ints
+from minmax_agent.geometry.lanes import LANES
 from minmax_agent.runtime.compilation import kernel
 
-LEAF = 8  # points in every leaf but the last
-DEPTH = 64  # room enough for the stack of any walk
+STACK = 16 * LANES  # room enough for any walk
 
 
 class Tree(NamedTuple):
-    """Nodes are in preorder: the root is 0, and a node's left child is the next node.
+    """Nodes are numbered level by level: the root is 0, and the leaves come after the branches.
 
-    A point's *position* is its row in `points`, where near points lie together.
+    A point's *position* is its row in `points`, where near points lie together. Leaf i holds the
+    positions from 16·i on. The last node of a level fills its spare lanes with inf.
     """
 
     points: Floats  # (n, d)
     order: Ints  # (n,) the row that each position came from
-    boxes: Floats  # (nodes, 2, d) the low and high corners around each node's points
-    nodes: Ints  # (nodes, 3) first position, one past the last, right child (0 at a leaf)
+    leaves: Floats  # (leaves, d, 16) the points again, by column
+    boxes: Floats  # (branches, d, 2, 16) the low and high corners around each child
+    links: Ints  # (nodes, 3) parent, first child, first position
 
 
 def build_tree(points: Floats) -> Tree:
-    """Split (n, d) finite points, n ≥ 1, at the median of the widest side, down to leaves."""
+    """Halve (n, d) finite points, n ≥ 1, across their widest side, again and again."""
     count, width = points.shape
-    size = 2 * -(-count // LEAF) - 1
+    levels = [-(-count // LANES)]  # sizes, from the leaves up
+    while levels[-1] > 1:
+        levels.append(-(-levels[-1] // LANES))
     tree = Tree(
         np.array(points, dtype=np.float64, order="C"),
         np.arange(count),
-        np.empty((size, 2, width)),
-        np.zeros((size, 3), dtype=np.int64),
+        np.full((levels[0], width, LANES), np.inf),
+        np.full((sum(levels[1:]), width, 2, LANES), np.inf),
+        np.zeros((sum(levels), 3), dtype=np.int64),
     )
-    tree.nodes[0, 1] = count
-    _split_all(*tree, np.empty(count), np.empty(count, dtype=np.int64))
+    scratch = np.empty(count), np.empty(count, dtype=np.int64), np.empty(STACK, dtype=np.int64)
+    _sort(tree.points, tree.order, *scratch)
+    _link(tree.points, tree.leaves, tree.boxes, tree.links, np.array(levels))
     return tree
 
 
 @kernel
-def _split_all(
-    points: Floats, order: Ints, boxes: Floats, nodes: Ints, keys: Floats, moves: Ints
-) -> None:
+def _link(points: Floats, leaves: Floats, boxes: Floats, links: Ints, levels: Ints) -> None:
+    branches, width = len(boxes), points.shape[1]
+    for k in range(len(points)):
+        for j in range(width):
+            leaves[k // LANES, j, k % LANES] = points[k, j]
+    first, span = branches, LANES
+    for level in range(len(levels) - 1):
+        above = first - levels[level + 1]
+        for i in range(levels[level]):
+            node, parent, lane = first + i, above + i // LANES, i % LANES
+            links[node, 0], links[node, 2], links[parent, 1] = parent, i * span, node - lane
+            for j in range(width):
+                low, high = np.inf, -np.inf
+                for slot in range(LANES):
+                    a = leaves[i, j, slot] if level == 0 else boxes[node, j, 0, slot]
+                    b = a if level == 0 else boxes[node, j, 1, slot]
+                    low, high = a if a < low else low, b if high < b < np.inf else high
+                boxes[parent, j, 0, lane], boxes[parent, j, 1, lane] = low, high
+        first, span = above, span * LANES
+
+
+@kernel
+def _sort(points: Floats, order: Ints, keys: Floats, moves: Ints, stops: Ints) -> None:
     width = points.shape[1]
-    for node in range(len(nodes)):
-        start, stop = nodes[node, 0], nodes[node, 1]
+    start, depth, stops[0] = 0, 0, len(points)
+    while depth >= 0:
+        stop = stops[depth]
+        if stop - start <= LANES:
+            start, depth = stop, depth - 1
+            continue
         axis, widest = 0, 0.0
         for j in range(width):
             low = high = points[start, j]
             for i in range(start + 1, stop):
                 low = points[i, j] if points[i, j] < low else low
                 high = points[i, j] if points[i, j] > high else high
-            boxes[node, 0, j], boxes[node, 1, j] = low, high
             if high - low > widest:
                 axis, widest = j, high - low
-        if stop - start <= LEAF:
-            continue
 
-        left_leaves = (stop - start + LEAF - 1) // LEAF // 2
-        middle, right = start + left_leaves * LEAF, node + 2 * left_leaves
-        nodes[node, 2] = right
-        nodes[node + 1, 0], nodes[node + 1, 1] = start, middle
-        nodes[right, 0], nodes[right, 1] = middle, stop
+        child = LANES  # cut between whole children of the node that holds these points
+        while child * LANES < stop - start:
+            child *= LANES
+        middle = start + (stop - start + child - 1) // child // 2 * child
+        depth += 1
+        stops[depth] = middle
 
         for i in range(start, stop):
             keys[i], moves[i] = points[i, axis], i

@@ -29,7 +29,9 @@ class _Transitions:
         self.rewards = self.premises.rewards[self.tree.order]
 
     def next_states(self) -> Sweep:
-        return Sweep(self.premises.next_states.take(self.tree.order, axis=0))
+        # One action takes near states to near states, so this order needs no tree of its own.
+        order = np.argsort(self.actions.astype(np.int16), kind="stable")
+        return Sweep(self.premises.next_states.take(self.tree.order, axis=0), order, repeated=True)
 
     def best(self, cones: Cones, slope: float, states: Floats) -> tuple[Floats, Ints]:
         return envelope(cones, slope, self.premises.scaled(states))

@@ -21,6 +21,13 @@ def kernel(function: Function) -> Function:
         return cast(Function, numba.njit(function, **options))
 
 
+def inlined(function: Function) -> Function:
+    """A piece of a kernel, compiled into each caller. Keep it in their file, for the cache."""
+    # It allocates nothing, so it is spared the counting of references to its arrays.
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    return cast(Function, numba.njit(function, forceinline=True, **options))
+
+
 class _Notice(event.Listener):  # type: ignore[misc]
     """Explains the pause of a first run, once, on a terminal."""
 

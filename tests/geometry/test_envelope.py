@@ -4,8 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from minmax_agent.geometry.envelope import Sweep, envelope, raise_cones
+from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.pairs import greatest_excess, pairings
-from minmax_agent.geometry.tree import LEAF, build_tree
+from minmax_agent.geometry.tree import build_tree
 from tests.dense import distances
 
 quick = settings(max_examples=150, deadline=None, derandomize=True, database=None)
@@ -16,24 +17,36 @@ def cloud(rng, count, width, coarse):
     return rng.integers(0, 3, (count, width)) * 1.0 if coarse else rng.normal(size=(count, width))
 
 
-@quick
-@given(st.integers(1, 300), st.integers(1, 5), st.booleans())
-def test_a_tree_splits_its_points_into_tight_boxes(count, width, coarse):
-    points = cloud(np.random.default_rng(count), count, width, coarse)
+@pytest.mark.parametrize("coarse", [False, True])
+@pytest.mark.parametrize("count", [1, 16, 17, 256, 257, 1000, 4097])
+def test_a_tree_puts_tight_boxes_around_each_node(count, coarse):
+    points = cloud(np.random.default_rng(count), count, 3, coarse)
     tree = build_tree(points)
     assert sorted(tree.order) == list(range(count))
     assert np.array_equal(tree.points, points[tree.order])
-    for node, (start, stop, right) in enumerate(tree.nodes):
-        inside = tree.points[start:stop]
-        assert np.array_equal(tree.boxes[node], [inside.min(axis=0), inside.max(axis=0)])
-        assert (right == 0) == (stop - start <= LEAF)
-        if right:
-            assert (tree.boxes[node + 1, 1] <= tree.boxes[right, 0]).any()
+    spans = {0: 16 ** int(np.ceil(np.log2(max(count, 16)) / 4))}
+    for node, (parent, _, first) in enumerate(tree.links[1:], 1):
+        spans[node] = spans[parent] // 16
+        inside = tree.points[first : first + spans[node]]
+        box = tree.boxes[parent, :, :, node - tree.links[parent, 1]]
+        assert np.array_equal(box.T, [inside.min(axis=0), inside.max(axis=0)])
+
+
+@quick
+@given(st.integers(1, 600), st.integers(1, 12), st.integers(1, 40), st.booleans())
+def test_nearest_equals_a_full_sort(count, width, wanted, coarse):
+    rng = np.random.default_rng(count)
+    points, queries = cloud(rng, count, width, coarse), cloud(rng, 9, width, coarse)
+    dense = distances(queries, points)
+    found, rows = nearest(build_tree(points), queries, wanted)
+    np.testing.assert_allclose(found, np.sort(dense)[:, :wanted])
+    np.testing.assert_allclose(found, np.take_along_axis(dense, rows, axis=1))
+    assert all(len(set(row)) == len(row) for row in rows)
 
 
 @quick
 @given(
-    st.integers(1, 400),
+    st.integers(1, 5000),
     st.integers(1, 40),
     st.sampled_from([0.0, 0.01, 1.0, 30.0]),
     st.booleans(),
@@ -41,7 +54,7 @@ def test_a_tree_splits_its_points_into_tight_boxes(count, width, coarse):
 def test_sweeps_equal_the_dense_maximum_as_heights_change(count, width, slope, coarse):
     rng = np.random.default_rng(count)
     tree, queries = build_tree(cloud(rng, count, width, coarse)), cloud(rng, 37, width, coarse)
-    sweep = Sweep(queries)
+    sweep = Sweep(queries, repeated=True)
     for _ in range(4):
         heights = cloud(rng, count, 1, coarse).ravel()
         dense = heights - slope * distances(queries, tree.points)
@@ -71,9 +84,9 @@ def test_a_steep_slope_charges_for_a_distance_whose_square_underflows():
 
 def test_others_finds_each_points_nearest_other_point():
     tree = build_tree(np.random.default_rng(1).random((300, 3)))
-    _, nearest = Sweep(tree.points).over(raise_cones(tree, np.zeros(300)), 1.0, others=True)
+    _, winners = Sweep(tree.points).over(raise_cones(tree, np.zeros(300)), 1.0, others=True)
     gaps = distances(tree.points, tree.points) + np.diag(np.full(300, np.inf))
-    assert np.array_equal(nearest, gaps.argmin(axis=1))
+    assert np.array_equal(winners, gaps.argmin(axis=1))
 
 
 @pytest.mark.parametrize("count", [2, 3, 50, 51])
