@@ -1,0 +1,175 @@
+"""Value iteration on a finite set of nodes, in standard units.
+
+With Q̄ the weighted mean of Q over a point's nearest nodes, and a step's risk h,
+
+    Q(x, u) = h·floor + (1 − h)·E[ r + γ·(1 − end)·max_v Q̄(y, v) ].
+
+The policy plays the greatest Q̄, so the values are those of the policy that is played.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from minmax_agent.arrays import Floats, Ints
+from minmax_agent.bounds.horizon import discounted_steps
+from minmax_agent.geometry.neighbours import nearest
+from minmax_agent.geometry.tree import Tree, build_tree
+from minmax_agent.planning.local_model.model import StepModel
+from minmax_agent.planning.local_model.regression import closeness, weighted_sums
+from minmax_agent.runtime.compilation import kernel
+
+MOST_SWEEPS = 10_000
+
+_NEIGHBOURS = 8
+_TOLERANCE = 1e-3  # of the values' range
+_EXACT_STAGES = 32  # later stages are kept ever further apart, and interpolated
+_STAGE_RATIO = 1.25
+
+
+class Objective(NamedTuple):
+    """The return to be maximised, and what a step into the unknown is taken to earn."""
+
+    horizon: int | None
+    gamma: float
+    worst_reward: float  # once,
+    usual_loss: float  # and then at every step
+
+    def floor(self, steps_left: int | None) -> float:
+        return self.worst_reward + self.usual_loss * discounted_steps(steps_left, self.gamma)
+
+    def stages(self) -> Ints:
+        """The numbers of steps left whose values are kept."""
+        last, stages = min(self.horizon or 1, MOST_SWEEPS), [1]
+        while stages[-1] < last:
+            ratio = 1 if stages[-1] < _EXACT_STAGES else _STAGE_RATIO
+            stages.append(min(max(int(ratio * stages[-1]), stages[-1] + 1), last))
+        return np.array(stages)
+
+
+class Graph(NamedTuple):
+    """What each action does at each of n nodes: e edges, in the order of nodes and actions."""
+
+    nodes: Floats  # (n, d)
+    rewards: Floats  # (n, m) expected, times the chance that the model holds
+    risks: Floats  # (n, m)
+    firsts: Ints  # (n·m + 1,) where the edges of each node and action start
+    arrivals: Floats  # (e, d)
+    chances: Floats  # (e,) that the model holds and the episode goes on along the edge
+
+
+class Table(NamedTuple):
+    """Action values at nodes, read at any point through the nodes nearest in a metric."""
+
+    metric: Floats  # (d, d)
+    tree: Tree  # of the nodes times the metric
+    stages: Ints  # (s,)
+    values: Floats  # (s, n, m)
+
+    def q_values(self, points: Floats, steps_left: Ints | None) -> Floats:
+        distances, rows = nearest(self.tree, points @ self.metric, _NEIGHBOURS)
+        weights = closeness(distances)
+        if steps_left is None:
+            return weighted_sums(weights, rows, self.values[0])
+        stages, nodes, actions = self.values.shape
+        place = np.interp(steps_left, self.stages, np.arange(stages))[:, None]
+        flat, below = self.values.reshape(-1, actions), place.astype(np.int64)
+        values = weighted_sums(weights, rows + nodes * below, flat)
+        if (place > below).any():
+            above = np.minimum(below + 1, stages - 1)
+            values += (place - below) * (
+                weighted_sums(weights, rows + nodes * above, flat) - values
+            )
+        return values
+
+    def act(self, points: Floats, steps_left: Ints | None) -> Ints:
+        actions: Ints = self.q_values(points, steps_left).argmax(axis=1)
+        return actions
+
+
+def build_graph(model: StepModel, nodes: Floats, rng: np.random.Generator) -> Graph:
+    count, shape = len(nodes) * model.action_count, (len(nodes), model.action_count)
+    sources, actions = np.divmod(np.arange(count), model.action_count)
+    owners, weights, outcome = model.branches(nodes[sources], actions, rng.random(count))
+    trusted = weights * (1 - outcome.risks)
+    chances = trusted * (1 - outcome.ends)
+    edges = chances > 0
+    return Graph(
+        nodes,
+        np.bincount(owners, trusted * outcome.rewards).reshape(shape),
+        np.bincount(owners, weights * outcome.risks).reshape(shape),
+        np.searchsorted(owners[edges], np.arange(count + 1)),
+        outcome.next_states[edges],
+        chances[edges],
+    )
+
+
+def solve(
+    graph: Graph,
+    objective: Objective,
+    metric: Floats,
+    guess: Table | None = None,
+    plays: Ints | None = None,
+) -> Table:
+    """The best policy's values or, given the action that one `plays` at each arrival, its own."""
+    tree = build_tree(graph.nodes @ metric)
+    distances, rows = nearest(tree, graph.arrivals @ metric, _NEIGHBOURS)
+    weights = (objective.gamma * graph.chances[:, None] * closeness(distances)).astype(np.float32)
+    links = graph.firsts, rows.astype(np.uint32), weights
+    fixed, plays = plays is not None, np.zeros(len(rows), np.int64) if plays is None else plays
+    stages = objective.stages()
+    values = np.zeros((len(stages), *graph.rewards.shape))
+
+    if objective.horizon is None:
+        gains, q = graph.rewards + graph.risks * objective.floor(None), values[0]
+        q[:] = 0 if guess is None else guess.values[0]
+        for sweep in range(MOST_SWEEPS):
+            # Most sweeps keep the next actions of the last, at a fraction of the cost.
+            choosing = sweep % 8 == 0
+            change = _sweep(gains, *links, plays, choosing and not fixed, q, q)
+            if choosing and change <= _TOLERANCE * np.ptp(q):
+                break
+    else:
+        q = np.zeros_like(graph.rewards)
+        for left in range(1, stages[-1] + 1):
+            later, q = q, np.empty_like(q)
+            gains = graph.rewards + graph.risks * objective.floor(left)
+            _sweep(gains, *links, plays, not fixed, later, q)
+            values[stages == left] = q
+    return Table(metric, tree, stages, values)
+
+
+@kernel
+def _sweep(
+    gains: Floats,
+    firsts: Ints,
+    rows: Ints,
+    weights: Floats,
+    plays: Ints,
+    choosing: bool,
+    later: Floats,
+    values: Floats,
+) -> float:
+    """Back up from `later` into `values`, which may be one array; return the greatest change.
+
+    Nodes go from last to first, so that values flow down a logged episode in one sweep.
+    """
+    count, actions = gains.shape
+    change = 0.0
+    for node in range(count - 1, -1, -1):
+        for action in range(actions):
+            pair, total = node * actions + action, gains[node, action]
+            for edge in range(np.uint64(firsts[pair]), np.uint64(firsts[pair + 1])):
+                first, stop = (0, actions) if choosing else (plays[edge], plays[edge] + 1)
+                best, winner = -np.inf, first
+                for following in range(np.uint64(first), np.uint64(stop)):
+                    mean = 0.0
+                    for j in range(rows.shape[1]):
+                        mean += weights[edge, j] * later[rows[edge, j], following]
+                    winner = np.int64(following) if mean > best else winner
+                    best = max(best, mean)
+                plays[edge] = winner
+                total += best
+            change = max(change, abs(total - later[node, action]))
+            values[node, action] = total
+    return change

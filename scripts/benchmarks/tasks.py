@@ -1,0 +1,131 @@
+"""The control tasks of the benchmarks: how each batch is logged and how a policy is scored."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice, product
+
+import gymnasium as gym
+import numpy as np
+
+from minmax_agent.data.batch import Batch
+from minmax_agent.data.collecting import behaviour, collect, run
+from minmax_agent.data.policies import Policy, player
+
+FIRST_TEST_SEED = 1_000_000  # episodes that score a policy never start as logged ones did
+
+
+@dataclass(frozen=True)
+class Task:
+    """An environment, the policy that logs its batches, and the settings that agents are given.
+
+    `size` counts steps, or episodes where `in_episodes`. With `starts`, a score is the mean
+    discounted return from them; otherwise it is the mean plain return of seeded episodes.
+    """
+
+    name: str
+    make: Callable[[], gym.Env]
+    size: int
+    policy: Callable[[np.ndarray], int] | None = None
+    epsilon: float = 0.0
+    horizon: int | None = None
+    gamma: float | None = None
+    in_episodes: bool = False
+    starts: tuple[tuple[float, ...], ...] = ()
+
+    def batch(self, seed: int) -> Batch:
+        env = self.make()
+        if not self.in_episodes:
+            return collect(env, self.size, self.policy, seed, epsilon=self.epsilon)
+        log, episodes = [], 0
+        for step in run(env, behaviour(self.policy, env.action_space, self.epsilon, seed), seed):
+            log.append(step)
+            episodes += step.terminated or step.truncated
+            if episodes == self.size:
+                break
+        return Batch(*map(np.array, islice(zip(*log, strict=True), 6)))
+
+    def returns(self, policy: Policy, episodes: int = 20, seed: int = 0) -> np.ndarray:
+        """The true return of each episode, or from each of `starts`."""
+        return self._returns(player(policy), episodes, seed)
+
+    def behaviour_returns(self, episodes: int = 20, seed: int = 0) -> np.ndarray:
+        """`returns` of the logging policy, with its random actions."""
+        play = behaviour(self.policy, self.make().action_space, self.epsilon, seed)
+        return self._returns(play, episodes, seed)
+
+    def _returns(self, play, episodes: int, seed: int) -> np.ndarray:
+        options = [{"state": start} for start in self.starts] or [None] * episodes
+        gamma = self.gamma if self.starts else 1.0
+        envs = [self.make() for _ in options]
+        first = FIRST_TEST_SEED + seed * len(envs)
+        observations = np.array(
+            [env.reset(seed=first + i, options=options[i])[0] for i, env in enumerate(envs)]
+        )
+        totals, running, step = np.zeros(len(envs)), np.ones(len(envs), dtype=bool), 0
+        while running.any():
+            actions = play(observations, np.full(len(envs), step == 0))
+            for i in np.flatnonzero(running):
+                observations[i], reward, terminated, truncated, _ = envs[i].step(actions[i].item())
+                totals[i] += gamma**step * reward
+                running[i] = not (terminated or truncated)
+            step += 1
+        return totals
+
+
+def balance_pole(observation: np.ndarray) -> int:
+    return int(observation @ (0.1, 0.5, 10.0, 2.0) > 0)
+
+
+def push_along(observation: np.ndarray) -> int:
+    return 2 if observation[1] >= 0 else 0
+
+
+def pump(observation: np.ndarray) -> int:
+    return 0 if observation[4] > 0 else 2
+
+
+def land(observation: np.ndarray) -> int:
+    from gymnasium.envs.box2d.lunar_lander import heuristic
+
+    return heuristic(_DiscreteLander, observation)
+
+
+class _DiscreteLander:
+    """All that Gymnasium's `heuristic` reads of its environment."""
+
+    class unwrapped:
+        continuous = False
+
+
+def _maker(name: str, **options) -> Callable[[], gym.Env]:
+    return partial(gym.make, name, disable_env_checker=True, **options)
+
+
+CART_POLE_SMALL = Task("CartPole-v1, 2,000 random steps", _maker("CartPole-v1"), 2_000)
+CART_POLE = Task("CartPole-v1, 10,000 random steps", _maker("CartPole-v1"), 10_000)
+MOUNTAIN_CAR = Task(
+    "MountainCar-v0, 10,000 steps, ε = 0.4", _maker("MountainCar-v0"), 10_000, push_along, 0.4
+)
+ACROBOT = Task("Acrobot-v1, 20,000 steps, ε = 0.6", _maker("Acrobot-v1"), 20_000, pump, 0.6)
+CAR_ON_HILL = Task(
+    "Car on the hill, 1,000 random episodes",
+    _maker("minmax_envs:minmax/CarOnHill-v0"),
+    1_000,
+    gamma=0.95,
+    in_episodes=True,
+    starts=tuple(product(0.125 * np.arange(-8, 9), 0.375 * np.arange(-8, 9))),
+)
+LUNAR_LANDER = Task(
+    "LunarLander-v3, 30,000 steps, ε = 0.3", _maker("LunarLander-v3"), 30_000, land, 0.3
+)
+
+TASKS = (CART_POLE_SMALL, CART_POLE, MOUNTAIN_CAR, ACROBOT, CAR_ON_HILL, LUNAR_LANDER)
+
+# Batches from a good policy alone, in which most actions are never tried at most states.
+EXPERT_TASKS = (
+    replace(CART_POLE, name="CartPole-v1, 10,000 steps, ε = 0", policy=balance_pole),
+    replace(MOUNTAIN_CAR, name="MountainCar-v0, 10,000 steps, ε = 0", epsilon=0.0),
+    replace(ACROBOT, name="Acrobot-v1, 20,000 steps, ε = 0", epsilon=0.0),
+    replace(LUNAR_LANDER, name="LunarLander-v3, 30,000 steps, ε = 0", epsilon=0.0),
+)
