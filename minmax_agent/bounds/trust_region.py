@@ -1,12 +1,12 @@
 """The trust-region bound. D_t(k) bounds the distance from the state at stage t to x_k:
 
-    D_0(k) = ‖x_0 − x_k‖      R_t(j) = L_f·(D_t(j) + e) + 2e      D_{t+1}(k) = min_j [R_t(j) + ‖y_j − x_k‖]
+    D_0(k) = ‖x_0 − x_k‖          D_{t+1}(k) = min_j [ R_t(j) + ‖y_j − x_k‖ ]
 
-over the transitions of each stage's action. The reward is within L_ρ·(D_t(k) + e) + 2e_r of every
-r_k, and the bound adds up the best of these, stage by stage.
+over the transitions of each stage's action, with R = L_f·(D + e) + 2e. The reward is within
+L_ρ·(D_t(k) + e) + 2e_r of every r_k, and the bound adds up the best of these, stage by stage.
 """
 
-from collections.abc import Iterator
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,9 @@ from minmax_agent.bounds.premises import Group, Premises
 from minmax_agent.geometry.envelope import Sweep, drop, raise_cones
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.runtime.progress import track
+
+_ROOM = 1 + 1e-9  # so that rounding drops no transition that lies on a cutoff
+_FEW = 64  # transitions, which are not worth sifting
 
 
 class Balls(NamedTuple):
@@ -28,20 +31,59 @@ class Balls(NamedTuple):
     def at(state: Floats) -> "Balls":
         return Balls(state[None], np.zeros(1))
 
-    def reach(self, points: Floats) -> tuple[Floats, Ints]:
-        """D at (k, d) points, listed with near ones together, and the ball that sets each."""
-        tree = build_tree(self.centres)
-        cones = raise_cones(tree, -self.radii[tree.order])
-        values, winners = Sweep(points, np.arange(len(points))).over(cones, 1.0)
-        return -values, tree.order[winners]
-
 
 class Region(NamedTuple):
-    """What is known at one stage, for each transition of its action."""
+    """D at one stage, for those transitions of its action that are near enough to matter."""
 
     group: Group
-    distances: Floats  # (k,) D
-    parents: Ints  # (k,) the transition of the stage before that sets D
+    positions: Ints  # (k,) in the group
+    distances: Floats  # (k,)
+    parents: Ints  # (k,) the ball that sets each distance
+
+    @property
+    def rewards(self) -> Floats:
+        return self.group.rewards[self.positions]
+
+    def select(self, chosen: Ints) -> "Region":
+        return Region(self.group, *(field[chosen] for field in self[1:]))  # type: ignore[call-overload]
+
+
+def lengths(points: Floats, centre: Floats) -> Floats:
+    """(k,) distances from (k, d) points to a (d,) centre."""
+    if len(centre) > 4:
+        offsets = points - centre
+        return np.asarray(np.sqrt(np.einsum("ij,ij->i", offsets, offsets)))
+    # NumPy is several times slower along short rows than down columns.
+    return np.asarray(np.sqrt(sum((points[:, j] - centre[j]) ** 2 for j in range(len(centre)))))
+
+
+def reach(balls: Balls, group: Group, cutoff: float = math.inf) -> Region:
+    """The group's transitions whose D is at most `cutoff`. There may be none."""
+    if len(balls.radii) == 1:
+        distances = balls.radii[0] + lengths(group.states, balls.centres[0])
+        near = np.flatnonzero(distances <= cutoff * _ROOM)
+        return Region(group, near, distances[near], np.zeros_like(near))
+    near = _candidates(balls, group, cutoff)
+    tree = build_tree(balls.centres)
+    sweep = Sweep(group.states.take(near, axis=0), np.arange(len(near)))
+    values, winners = sweep.over(raise_cones(tree, -balls.radii[tree.order]), 1.0)
+    region = Region(group, near, -values, tree.order[winners])
+    return region.select(np.flatnonzero(region.distances <= cutoff * _ROOM))
+
+
+def _candidates(balls: Balls, group: Group, cutoff: float) -> Ints:
+    """Positions that may be within the cutoff: D(k) ≥ ‖x_k − c‖ + min_j [R_j − ‖y_j − c‖]."""
+    if cutoff == math.inf or len(group.rows) <= _FEW:
+        return np.arange(len(group.rows))
+    centre = balls.centres[balls.radii.argmin()]
+    least = (balls.radii - _ROOM * lengths(balls.centres, centre)).min()
+    return np.flatnonzero(lengths(group.states, centre) <= cutoff * _ROOM - least)
+
+
+def next_balls(premises: Premises, region: Region) -> Balls:
+    """Where the next state lies."""
+    centres = region.group.next_states.take(region.positions, axis=0)
+    return Balls(centres, next_radii(premises, region.distances))
 
 
 def next_radii(premises: Premises, distances: Floats) -> Floats:
@@ -56,26 +98,56 @@ def reward_radii(premises: Premises, distances: Floats) -> Floats:
     return spread + 2 * premises.reward_error
 
 
-def regions(premises: Premises, start: Floats, actions: Ints) -> Iterator[Region]:
-    """Yield each stage of the (T,) action indices from the scaled (d,) start."""
-    balls = Balls.at(start)
-    for action in track(actions, "Trust-region bound"):
-        group = premises.groups[action]
-        region = Region(group, *balls.reach(group.states))
-        yield region
-        balls = Balls(group.next_states, next_radii(premises, region.distances))
+def reward_floors(premises: Premises, region: Region, sign: float = 1.0) -> Floats:
+    """(k,) proved floors on sign × the stage's reward."""
+    return sign * region.rewards - reward_radii(premises, region.distances)
 
 
-def reward_limits(premises: Premises, region: Region) -> tuple[float, float]:
-    """A proved floor and ceiling on the stage's reward."""
-    rewards, radii = region.group.rewards, reward_radii(premises, region.distances)
-    return float((rewards - radii).max()), float((rewards + radii).min())
+def regions(premises: Premises, start: Floats, actions: Ints) -> list[Region]:
+    """Each stage of the (T,) action indices from the scaled (d,) start."""
+    groups = [premises.groups[action] for action in actions]
+    found, balls = [], Balls.at(start)
+    stages = list(zip(groups, _cutoffs(premises, start, groups), strict=True))
+    for group, cutoff in track(stages, "Trust-region bound"):
+        found.append(reach(balls, group, cutoff))
+        balls = next_balls(premises, found[-1])
+    return found
+
+
+def _cutoffs(premises: Premises, start: Floats, groups: list[Group]) -> list[float]:
+    """For each stage, the D past which a transition sets neither bound, then or later.
+
+    One chain of nearest transitions limits each reward. A transition is of no use if it could not
+    improve on that with the best reward of all, and D grows by L_f at least from stage to stage.
+    """
+    lipschitz = premises.lipschitz
+    if 0 in (lipschitz.dynamics, lipschitz.reward):
+        return [math.inf] * len(groups)
+    cutoffs, radius = [], 0.0
+    for group in groups:
+        apart = lengths(group.states, start)
+        nearest = apart.argmin()
+        distance, reward = radius + float(apart[nearest]), group.rewards[nearest]
+        spread = float(max(group.rewards.max() - reward, reward - group.rewards.min()))
+        cutoffs.append(distance + spread / lipschitz.reward)
+        start, radius = group.next_states[nearest], float(next_radii(premises, np.array(distance)))
+    for stage in range(len(groups) - 2, -1, -1):
+        cutoffs[stage] = max(cutoffs[stage], cutoffs[stage + 1] / lipschitz.dynamics)
+    return cutoffs
+
+
+def trust_region_bound(
+    premises: Premises, stages: list[Region], gamma: float, sign: float = 1.0
+) -> float:
+    """A proved floor on sign × the return."""
+    floors = np.array([reward_floors(premises, region, sign).max() for region in stages])
+    return discounted(floors, gamma)
 
 
 def discounted(rewards: Floats, gamma: float) -> float:
-    """Σ γ^t·rewards[t], where infinities are of one sign and count unless γ is 0."""
+    """Σ γ^t·rewards[t]. Unless γ is 0, a -inf counts even where γ^t underflows."""
     rewards = rewards if gamma else rewards[:1]
-    if not np.isfinite(rewards).all():
-        return float(rewards[~np.isfinite(rewards)][0])
+    if rewards.min() == -math.inf:
+        return -math.inf
     with np.errstate(over="ignore"):
         return float((rewards * gamma ** np.arange(len(rewards))).sum())

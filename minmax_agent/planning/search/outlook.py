@@ -1,0 +1,38 @@
+"""What the later stages of any sequence can add to its trust-region bound, at most.
+
+Let each stage choose the actions that lead to it for itself. With S_n = L_ρ·L_f^n,
+
+    O_0(k) = r_k − L_ρ·e − 2e_r
+    O_{n+1}(k) = max_j [ O_n(j) − S_n·‖y_k − x_j‖ ] − S_n·(L_f + 2)·e,
+
+and the floor on the reward n stages after stage t is at most max_k [O_n(k) − S_n·D_t(k)].
+"""
+
+import numpy as np
+
+from minmax_agent.arrays import Floats
+from minmax_agent.bounds.premises import Premises
+from minmax_agent.bounds.trust_region import next_radii, reward_radii
+from minmax_agent.geometry.envelope import Sweep, drop, raise_cones
+from minmax_agent.geometry.tree import build_tree
+from minmax_agent.runtime.progress import track
+
+
+def outlook_slopes(premises: Premises, steps: int) -> Floats:
+    """(steps,) S_n, which may overflow to inf."""
+    with np.errstate(over="ignore"):
+        return drop(premises.lipschitz.reward, premises.lipschitz.dynamics ** np.arange(steps))
+
+
+def outlook_heights(premises: Premises, steps: int) -> Floats:
+    """(steps, n) O, by the batch's rows."""
+    tree, sweep = build_tree(premises.states), Sweep(premises.next_states)
+    heights = np.empty((steps, len(premises.rewards)))
+    heights[0] = premises.rewards - reward_radii(premises, np.zeros(1))
+    least_radius = next_radii(premises, np.zeros(1))
+    slopes = outlook_slopes(premises, steps - 1).tolist()
+    for ahead, slope in enumerate(track(slopes, "Preparing the search")):
+        values, _ = sweep.over(raise_cones(tree, heights[ahead][tree.order]), slope)
+        with np.errstate(over="ignore"):
+            heights[ahead + 1] = values - drop(slope, least_radius)
+    return heights
