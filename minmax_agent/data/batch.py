@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minmax_agent.arguments import as_numbers, check_count, check_finite, check_size
-from minmax_agent.arrays import Array, Flags, Ints
+from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data.labels import as_labels, index_labels, join_labels
 from minmax_agent.data.rounding import dtype_rounding
 
@@ -234,6 +234,14 @@ class Batch:
         starts = np.append(True, jumps | self.terminated[:-1] | self.truncated[:-1])
         starts.flags.writeable = False
         return starts
+
+    @property
+    def episode_returns(self) -> Floats:
+        """The plain sum of rewards of each episode that is terminated or truncated."""
+        firsts = np.flatnonzero(self.episode_starts)
+        ended = (self.terminated | self.truncated)[np.append(firsts[1:], len(self)) - 1]
+        sums: Floats = np.add.reduceat(self.rewards.astype(np.float64), firsts)
+        return sums[ended]
 
 
 def _as_floats(values: Array) -> Array:

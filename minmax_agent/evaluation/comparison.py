@@ -101,12 +101,11 @@ def compare(
     if n_jobs != -1:
         check_count("n_jobs", n_jobs)
     field = entrants.named(agents)
-    objective = entrants.proved_objective(entrants.fresh(agent, 0) for agent in field.values())
     field |= entrants.baseline_entrants(baselines, field, batches is None or policy is not None)
     if not field:
         raise ValueError("agents and baselines are both empty; pass at least one agent.")
-    horizon = objective[0] if horizon is None else horizon
-    trial = Trial.of(env, episodes, starts, horizon, objective[1] if gamma is None else gamma)
+    examples = [entrants.fresh(entrant, 0) for entrant in field.values()]
+    trial = Trial.of(env, episodes, starts, *entrants.measured_objective(examples, horizon, gamma))
     store = None if checkpoint is None else Checkpoint(checkpoint)
 
     # Batches are made here, in order, so that a policy's own randomness cannot vary with n_jobs.

@@ -74,11 +74,14 @@ def baseline_entrants(
     return {name: makers[name]() for name in baselines}  # type: ignore[no-untyped-call]
 
 
-def proved_objective(agents: Iterable[Any]) -> tuple[int | None, float | None]:
-    """The horizon and discount of the agents that prove bounds, if they agree; else None."""
+def measured_objective(
+    agents: Iterable[Any], horizon: int | None, gamma: float | None
+) -> tuple[int | None, float | None]:
+    """Fill in the horizon and the discount from the agents that prove bounds, if they agree."""
     proving = [a for a in agents if isinstance(a, Agent) and a.settings().get("lipschitz")]
     objectives = {(agent.horizon, agent.gamma) for agent in proving}
-    return objectives.pop() if len(objectives) == 1 else (None, None)
+    steps, discount = objectives.pop() if len(objectives) == 1 else (None, None)
+    return steps if horizon is None else horizon, discount if gamma is None else gamma
 
 
 def _is_agent(candidate: Any) -> bool:

@@ -1,0 +1,60 @@
+"""The `minmax` command. Its modules import the library inside functions, so that help is quick."""
+
+import io
+import os
+import re
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from minmax_agent.cli import agents, logs, studies
+
+_COMMANDS = (
+    logs.collect,
+    logs.inspect,
+    agents.fit,
+    agents.plan,
+    studies.bound,
+    agents.run,
+    studies.compare,
+)
+# Arguments that the library's messages name, and the options that stand for them here.
+_OPTIONS = {
+    r"time_limit=N": "--time-limit N",
+    r"ends='": "--ends terminated|truncated",
+    r"columns=": "--column ROLE=NAME,NAME",
+    r"Lipschitz\(dynamics|dynamics=|\breward=": "--dynamics L, --reward L",
+    r"state_error=": "--state-error E",
+    r"reward_error=": "--reward-error E",
+    r"reward_range=": "--reward-range LOW,HIGH",
+    r"continues_in=": "--continues-in LOW HIGH",
+    r"method=": "--method NAME",
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command, and exit with 0, or with 2 and a message if the input is bad."""
+    app = typer.Typer(
+        help="Offline reinforcement learning with a proved floor on the return.\n\n"
+        "`lower` and `upper` are always proofs; `estimate` never is.",
+        epilog="Example: minmax fit log.csv --output agent.npz",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+    for command in _COMMANDS:
+        app.command()(command)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())  # for the user's own `module:function` and `module:Env-v0`
+    try:
+        app(arguments, prog_name="minmax")
+    except (ValueError, OSError, MemoryError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        if options := [text for name, text in _OPTIONS.items() if re.search(name, str(error))]:
+            print(f"On the command line: {', '.join(options)}", file=sys.stderr)
+        sys.exit(2)

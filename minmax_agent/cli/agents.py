@@ -1,0 +1,151 @@
+"""Commands that fit an agent and use it."""
+
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+from minmax_agent.cli import options, values
+from minmax_agent.cli.options import grouped, option
+from minmax_agent.cli.printing import facts, show
+
+if TYPE_CHECKING:
+    from minmax_agent.agents.agent import Agent
+    from minmax_agent.bounds.lipschitz import Lipschitz
+    from minmax_agent.data.batch import Batch
+
+METHODS = "auto, local-model, cgrl, trust-region, lagrangian, exact, feedback or fqi"
+
+
+@grouped(read=options.log_reader, lipschitz=options.constants)
+def fit(
+    read: Callable[[], "Batch"],
+    output: options.Output,
+    lipschitz: "Lipschitz | None",
+    method: Annotated[str, option(f"One of {METHODS}.", "NAME")] = "auto",
+    horizon: options.Horizon = None,
+    gamma: options.Gamma = None,
+    replan: Annotated[bool, option("Plan again at every step.", None, "--replan")] = False,
+    seed: options.Seed = 0,
+    force: options.Force = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Fit an agent on a log, and save it.
+
+    With --dynamics and --reward, its plans come with a proved floor on their return.
+
+    \b
+    Example:
+      minmax fit batch.npz --output agent.npz
+    """
+    options.check_outputs(force, output)
+    if method == "fqi" and (lipschitz or replan):
+        raise ValueError("FQI takes no constants and makes no plan; leave those options out.")
+    agent = new_agent(method, horizon, gamma, lipschitz, seed, replan)
+    batch, start = read(), time.perf_counter()
+    agent.fit(batch)
+    seconds = time.perf_counter() - start
+    agent.save(output)
+    result = {
+        "output": output,
+        "method": agent.method,
+        "horizon": agent.horizon,
+        "gamma": agent.gamma,
+        "transitions": len(batch),
+        "dropped": batch.dropped,
+        "fit_seconds": seconds,
+    }
+    show(result, f"Fitted {agent.method} on {batch} in {seconds:.2f} s; saved {output}", as_json)
+
+
+def plan(
+    agent: options.AgentFile,
+    start: Annotated[str, option("The state to plan from.", "X,X")],
+    steps: Annotated[int | None, option("The length of a closed-loop forecast.", "N")] = None,
+    upper: Annotated[bool, option("Also prove what no policy can beat.", None, "--upper")] = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Print an agent's actions from a state, with their bound.
+
+    \b
+    Example:
+      minmax plan agent.npz --start 0.01,0,0.02,0
+    """
+    from minmax_agent.agents.minmax import MinMaxAgent
+    from minmax_agent.agents.saving import load_agent
+    from minmax_agent.bounds.digits import rounded_up
+
+    loaded = load_agent(agent)
+    state = values.one_start(start, loaded.batch)
+    found = loaded.plan(state, steps)
+    names = ("actions", "lower", "proved_by", "estimate", "optimal", "transitions")
+    result, text = {name: getattr(found, name) for name in names}, repr(found)
+    if upper:
+        proves = isinstance(loaded, MinMaxAgent)
+        result["upper"] = loaded.upper_bound(state) if proves else float("inf")
+        text += f"\n  upper     {rounded_up(result['upper'])} (no policy earns more)"
+    show(result, text, as_json)
+
+
+@grouped(make=options.env_maker)
+def run(
+    agent: options.AgentFile,
+    make: Callable[[], Any],
+    episodes: options.Episodes = None,
+    starts: options.Starts = None,
+    horizon: options.Horizon = None,
+    gamma: options.Gamma = None,
+    seed: options.Seed = 0,
+    as_json: options.AsJson = False,
+) -> None:
+    """Play a saved agent in an environment.
+
+    Returns are plain sums over episodes, or, for an agent with constants, what its bound is about.
+
+    \b
+    Example:
+      minmax run agent.npz CartPole-v1 --episodes 5
+    """
+    from minmax_agent.agents.saving import load_agent
+    from minmax_agent.arguments import check_count
+    from minmax_agent.bounds.digits import rounded_down
+    from minmax_agent.evaluation.entrants import measured_objective
+    from minmax_agent.evaluation.results import mean_interval
+    from minmax_agent.evaluation.trials import Trial
+
+    loaded = load_agent(agent)
+    objective = measured_objective([loaded], horizon, gamma)
+    trial = Trial.of(make, episodes, values.starts(starts), *objective)
+    played = trial.play(loaded, check_count("seed", seed, least=0))
+    mean, (low, high) = played.returns.mean(), mean_interval(played.returns)
+    result = {
+        "mean_return": mean,
+        "interval_low": low,
+        "interval_high": high,
+        "lower": played.lower.mean(),
+        "gamma": trial.gamma,
+        "returns": played.returns,
+        "lengths": played.lengths,
+    }
+    proof = "proved" if played.lower.min() > -float("inf") else "nothing is proved"
+    lines = [
+        ("episodes", f"{trial.episodes:,}, of {played.lengths.mean():.4g} steps on average"),
+        ("return", f"{mean:.6g} (gamma {trial.gamma:g}; 95% interval {low:.6g} to {high:.6g})"),
+        ("lower", f"{rounded_down(played.lower.mean())} ({proof})"),
+    ]
+    show(result, facts(lines), as_json)
+
+
+def new_agent(
+    method: str,
+    horizon: int | None,
+    gamma: float | None,
+    lipschitz: "Lipschitz | None",
+    seed: int = 0,
+    replan: bool = False,
+) -> "Agent":
+    from minmax_agent.agents.fqi import FQIAgent
+    from minmax_agent.agents.minmax import MinMaxAgent
+
+    if method == "fqi":
+        return FQIAgent(horizon, gamma=gamma, seed=seed)
+    return MinMaxAgent(horizon, lipschitz, method=method, gamma=gamma, replan=replan, seed=seed)

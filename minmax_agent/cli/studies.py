@@ -1,0 +1,137 @@
+"""Commands that judge action sequences, policies and methods."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any
+
+from minmax_agent.cli import options, values
+from minmax_agent.cli.agents import METHODS, new_agent
+from minmax_agent.cli.options import grouped, option
+from minmax_agent.cli.printing import facts, show
+
+if TYPE_CHECKING:
+    from minmax_agent.bounds.lipschitz import Lipschitz
+    from minmax_agent.data.batch import Batch
+
+
+@grouped(read=options.log_reader, lipschitz=options.constants)
+def bound(
+    read: Callable[[], "Batch"],
+    start: Annotated[str, option("The state to play from.", "X,X")],
+    actions: Annotated[str, option("The sequence, in the log's labels.", "A,A")],
+    lipschitz: "Lipschitz | None",
+    method: Annotated[str, option("cgrl, trust-region, lagrangian or exact.", "NAME")] = "cgrl",
+    gamma: options.Gamma = None,
+    solver_seconds: Annotated[float | None, option("A solver's time limit.", "S")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Prove a floor and a ceiling on the return of an action sequence.
+
+    \b
+    Example:
+      minmax bound linear.npz --start 0.5772,0.5772 --actions 1,0 --dynamics 1 --reward 1.42
+    """
+    from minmax_agent.bounds.digits import rounded_down, rounded_up
+    from minmax_agent.bounds.sequence import bound_return
+
+    if lipschitz is None:
+        raise ValueError("A proof needs both constants; pass --dynamics and --reward.")
+    batch = read()
+    state, sequence = values.one_start(start, batch), values.actions(actions, batch)
+    bounds = bound_return(
+        batch, state, sequence, lipschitz, method, gamma=gamma, time_limit=solver_seconds
+    )
+    lines = [
+        ("lower", f"{rounded_down(bounds.lower)} (proved by {bounds.proved_by})"),
+        ("upper", f"{rounded_up(bounds.upper)} (proved by {bounds.upper_proved_by})"),
+        ("assuming", repr(lipschitz)),
+    ]
+    show(asdict(bounds), facts(lines), as_json)
+
+
+@grouped(make=options.env_maker, lipschitz=options.constants)
+def compare(
+    make: Callable[[], Any],
+    sizes: Annotated[str, option("The batch sizes.", "N,N")],
+    lipschitz: "Lipschitz | None",
+    methods: Annotated[str, option(f"Any of {METHODS}.", "NAME,NAME")] = "auto",
+    baselines: Annotated[
+        str | None, option("Any of behaviour, fqi and dqn, or none. By default all.", "NAME,NAME")
+    ] = None,
+    seeds: Annotated[int, option("Batches per size.", "N")] = 5,
+    policy: options.Behaviour = None,
+    epsilon: options.Epsilon = 0.0,
+    horizon: options.Horizon = None,
+    gamma: options.Gamma = None,
+    episodes: options.Episodes = None,
+    starts: options.Starts = None,
+    csv: Annotated[str | None, option("Save the table in this file.", "FILE")] = None,
+    plot: Annotated[str | None, option("Draw learning curves in this picture.", "FILE")] = None,
+    checkpoint: Annotated[
+        str | None, option("Keep finished runs here, and resume from them.", "FOLDER")
+    ] = None,
+    jobs: Annotated[int, option("Workers; -1 is all cores.", "N")] = -1,
+    scheduler: Annotated[str | None, option("Run on this Dask cluster.", "ADDRESS")] = None,
+    force: options.Force = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Compare methods on the same batches and starts.
+
+    It exits with 1 if any run failed, after reporting the others.
+
+    \b
+    Example:
+      minmax compare CartPole-v1 --sizes 200,500 --seeds 2 --baselines behaviour --csv table.csv
+    """
+    from minmax_agent.evaluation import comparison
+
+    options.check_outputs(force, csv, plot)
+    options.check_picture(plot)
+    agents = [
+        new_agent(method, horizon, gamma, None if method == "local-model" else lipschitz)
+        for method in values.items(methods)
+    ]
+    with _cluster(scheduler):
+        found = comparison.compare(
+            agents,
+            make,
+            values.counts("--sizes", sizes),
+            seeds,
+            policy=None if policy is None else values.policy(policy),
+            epsilon=epsilon,
+            baselines=None if baselines is None else values.items(baselines.replace("none", "")),
+            episodes=episodes,
+            starts=values.starts(starts),
+            horizon=horizon,
+            gamma=gamma,
+            checkpoint=checkpoint,
+            n_jobs=jobs,
+        )
+    failures = [
+        {name: getattr(run, name) for name in ("agent", "batch_size", "seed", "error")}
+        for run in found.failures
+    ]
+    result = {"horizon": found.horizon, "gamma": found.gamma, "rows": found.rows}
+    show(result | {"failures": failures}, repr(found), as_json)
+    if csv is not None:
+        found.to_csv(csv)
+    if plot is not None:
+        found.plot(plot)
+    if failures:
+        raise SystemExit(1)
+
+
+@contextmanager
+def _cluster(address: str | None) -> Iterator[None]:
+    if address is None:
+        yield
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("--scheduler needs Dask; pip install 'minmax-agent[cluster]'.") from None
+    from joblib import parallel_config
+
+    with Client(address), parallel_config(backend="dask"):
+        yield

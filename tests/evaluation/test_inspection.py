@@ -1,0 +1,49 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from minmax_agent import Batch, collect
+from minmax_agent.evaluation.inspection import inspect_batch
+from minmax_agent.plots.batches import batch_overview
+
+
+def test_counts_returns_coverage_and_constants():
+    states = np.array([0.0, 1, 2, 0, 4])
+    batch = Batch(states, [*"aaabb"], 3 * states, [1.0, 2, 3, 4, 12], [0, 0, 1, 0, 0])
+    report = inspect_batch(batch)
+    assert (report.transitions, report.episodes, report.returns["mean"]) == (5, 2, 9)
+    assert [(a["label"], a["count"]) for a in report.actions] == [("a", 3), ("b", 2)]
+    assert report.actions[1]["median_gap"] == pytest.approx(2 / states.std())  # of 0, 1, 2, 4, 4
+    assert report.constants == pytest.approx({"dynamics": 2, "reward": 3})
+    assert "dynamics 2" in str(report)
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "MountainCar-v0", "Acrobot-v1"])
+def test_missed_ends_are_found_and_a_clean_log_has_none(name):
+    clean = collect(gym.make(name, max_episode_steps=100), 3000)
+    assert (inspect_batch(clean).missed_ends, inspect_batch(clean).noisy_pairs) == ([], [])
+    states, ends = clean.observations, np.flatnonzero(clean.episode_starts[1:])
+    joined = Batch(states[:-1], clean.actions[:-1], clean.rewards[:-1], states[1:])
+    found = inspect_batch(joined).missed_ends
+    assert set(found) <= set(ends)
+    assert len(found) > len(ends) / 2  # a reset that lands near the last state cannot be seen
+
+
+def test_one_state_with_two_outcomes_is_noise():
+    states = np.append(np.arange(20.0), [3, 7])
+    report = inspect_batch(Batch(states, [0] * 22, [0] * 21 + [1], np.append(states[:20], [99, 7])))
+    assert report.noisy_pairs == [[7, 21], [3, 20]]
+    assert "No constant allows that" in report.constants["error"]
+
+
+def test_a_noisy_system_has_noisy_pairs():
+    env = gym.make("minmax_envs:minmax/PuddleWorld-v0", noise=0.02)
+    assert inspect_batch(collect(env, 500)).noisy_pairs
+
+
+def test_one_terminal_row_is_described_and_drawn(tmp_path):
+    batch = Batch([1.0], [r"$\oops$"], [2], [np.nan], [True])
+    assert "mean 2" in str(inspect_batch(batch))
+    figure = batch_overview(batch, [0])
+    figure.savefig(tmp_path / "batch.png")
+    assert figure.axes[2].lines[0].get_ydata().tolist() == [2]
