@@ -196,7 +196,7 @@ class Agent(ABC):
         if state is None:
             return self._fresh(states), np.zeros(count, dtype=np.int64)
         self._check_state(state, count)
-        content, restart = state.content, state.played >= self.horizon
+        content, restart = state.content, state.played >= (self.horizon or 0)
         if episode_start is not None:
             flags = np.asarray(episode_start, dtype=bool).ravel()
             if flags.size not in (1, count):

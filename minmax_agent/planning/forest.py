@@ -36,8 +36,8 @@ class Forest(NamedTuple):
         roots = np.cumsum([0] + [tree.node_count for tree in trees], dtype=np.int32)
         forest = cls(roots[:-1], np.empty((roots[-1], 2), dtype=np.int32), np.empty(roots[-1]))
         for tree, root in zip(trees, roots, strict=False):
-            columns = tree.children_left, tree.children_right, tree.feature, tree.threshold
-            _lay_out(*map(np.array, columns), tree.value.ravel(), root, *forest[1:])
+            shape = np.array([tree.children_left, tree.children_right, tree.feature])
+            _lay_out(shape, tree.threshold.copy(), tree.value.ravel(), root, *forest[1:])
         return forest
 
     @classmethod
@@ -62,15 +62,14 @@ class Forest(NamedTuple):
 
 @kernel
 def _lay_out(
-    left: Array,
-    right: Array,
-    axes: Array,
+    shape: Array,
     thresholds: Floats,
     values: Floats,
     root: int,
     links: Array,
     numbers: Floats,
 ) -> None:
+    left, right, axes = shape[0], shape[1], shape[2]
     waiting = np.empty(2 * len(left), dtype=np.int64)  # pairs: a right child, its parent's place
     node, depth = 0, 0
     for place in range(root, root + len(left)):

@@ -50,7 +50,7 @@ class FittedQ(Valuing):
         return cls(batch, models)
 
     def arrays(self) -> dict[str, Array]:
-        arrays = {}
+        arrays: dict[str, Array] = {}
         for stage, models in enumerate(self._models):
             for action, model in enumerate(models):
                 if not isinstance(model, Forest):

@@ -78,7 +78,7 @@ def stored(
         )
     if not (fits and sound):
         raise ValueError(f"its array {name!r} is missing or damaged")
-    return np.require(array, requirements="CW")
+    return np.require(array, requirements=("C", "W"))
 
 
 class Sequences(NamedTuple):

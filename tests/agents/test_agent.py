@@ -57,11 +57,13 @@ def test_replanning_plays_the_best_plan_for_the_steps_left(system):
 
 @pytest.mark.parametrize("kind", ["cgrl", "replan", "fqi"])
 def test_stable_baselines3_evaluates_several_environments(kind):
-    env = gym.make("minmax/Linear-v0")
+    env = gym.make("minmax_envs:minmax/Linear-v0")
     batch = collect(env, states=grid_states((0.2, 0.2), (1, 1), 5))
     agent = MinMaxAgent(2, env.unwrapped.lipschitz, replan=kind == "replan")
     agent = (FQIAgent(2) if kind == "fqi" else agent).fit(batch)
-    mean, spread = evaluate_policy(agent, make_vec_env("minmax/Linear-v0", 3), n_eval_episodes=7)
+    mean, spread = evaluate_policy(
+        agent, make_vec_env("minmax_envs:minmax/Linear-v0", 3), n_eval_episodes=7
+    )
     assert (mean, spread) == pytest.approx((2.93712, 0), abs=1e-6)
 
 

@@ -79,7 +79,7 @@ def test_a_batch_that_holds_an_optimal_trajectory_yields_it(seed):
 
 @pytest.mark.parametrize("holed", [False, True])
 def test_cgrl_earns_the_optimum_of_the_puddle_world(holed):
-    env = gym.make("minmax/PuddleWorld-v0")
+    env = gym.make("minmax_envs:minmax/PuddleWorld-v0")
     batch = collect(env, states=sample_states(holed))
     plan = MinMaxAgent(25, env.unwrapped.lipschitz).fit(batch).plan(env.reset()[0])
     assert holed or len(batch) == 164_836
