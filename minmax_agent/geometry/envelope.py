@@ -5,6 +5,7 @@ wins, so a result never depends on where its search began.
 """
 
 import sys
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.geometry import walks
 from minmax_agent.geometry.lanes import LANES
+from minmax_agent.geometry.line import highest_on_line
 from minmax_agent.geometry.tree import Tree, build_tree
 from minmax_agent.runtime.threads import run_chunks
 
@@ -71,25 +73,39 @@ class Sweep:
         """
         tree, (count, width) = cones.tree, self._queries.shape
         values, winners = np.empty(count), np.empty(count, dtype=np.int64)
-        if self._remembers and self._gaps_to is not tree.leaves:
-            shape = count, -(-len(tree.leaves) // LANES) * LANES
-            self._gaps = np.zeros(shape) if shape[0] * shape[1] <= _MOST_GAPS else _NO_GAPS
-            self._gaps_to = tree.leaves
-        arguments = (
-            (tree.leaves, tree.boxes, tree.links, cones.tops),
-            (self._queries, self._order, self._hints, self._gaps, values, winners),
-            min(float(slope), sys.float_info.max),
-            others and len(tree.order) > 1,
-            len(tree.order),
-        )
-        chunk = walks.chunk_size(len(tree.order), width)
-        run_chunks(lambda start, stop: walks.highest_cones(*arguments, start, stop), count, chunk)
+        finite = min(float(slope), sys.float_info.max)
+        if width == 1 and not others and count >= max(_WORTH_SORTING, len(tree.leaves)):
+            found = highest_on_line(tree.points[:, 0], cones.heights, finite, self._queries[:, 0])
+            values[self._order], winners[self._order] = found
+        else:
+            chunk = self._prepare(tree)
+            search = partial(
+                walks.highest_cones,
+                (tree.leaves, tree.boxes, tree.links, cones.tops),
+                (self._queries, self._order, self._hints, self._gaps, values, winners),
+                finite,
+                others and len(tree.order) > 1,
+                len(tree.order),
+            )
+            run_chunks(search, count, chunk)
         if slope > _STEEP:
             used = winners[self._order]
             gaps = np.hypot.reduce(np.abs(self._queries - tree.points[used]), axis=1)
             with np.errstate(over="ignore"):
                 values[self._order] = cones.heights[used] - drop(slope, gaps)
         return values, winners
+
+    def _prepare(self, tree: Tree) -> int:
+        """Make room for the gaps to a new tree. Return how many searches take a few ms."""
+        count, width = self._queries.shape
+        visited = min(len(tree.order), 100 << min(width, 30))  # a guess
+        if self._remembers and self._gaps_to is not tree.leaves:
+            shape = count, -(-len(tree.leaves) // LANES) * LANES
+            self._gaps = np.zeros(shape) if shape[0] * shape[1] <= _MOST_GAPS else _NO_GAPS
+            self._gaps_to = tree.leaves
+        elif self._gaps.size:
+            visited = len(tree.leaves)
+        return max(16, min(8192, 20_000_000 // (visited * width)))
 
 
 def drop(slope: float, distances: Floats | float) -> Floats:

@@ -14,8 +14,9 @@ STACK = 16 * LANES  # room enough for any walk
 class Tree(NamedTuple):
     """Nodes are numbered level by level: the root is 0, and the leaves come after the branches.
 
-    A point's *position* is its row in `points`, where near points lie together. Leaf i holds the
-    positions from 16·i on. The last node of a level fills its spare lanes with inf.
+    A point's *position* is its row in `points`, where near points lie together, and those of a
+    line in rising order. Leaf i holds the positions from 16·i on. The last node of a level fills
+    its spare lanes with inf.
     """
 
     points: Floats  # (n, d)
@@ -31,15 +32,17 @@ def build_tree(points: Floats) -> Tree:
     levels = [-(-count // LANES)]  # sizes, from the leaves up
     while levels[-1] > 1:
         levels.append(-(-levels[-1] // LANES))
+    order = np.argsort(points[:, 0], kind="stable") if width == 1 else np.arange(count)
     tree = Tree(
-        np.array(points, dtype=np.float64, order="C"),
-        np.arange(count),
+        np.asarray(points, dtype=np.float64).take(order, axis=0),
+        order,
         np.full((levels[0], width, LANES), np.inf),
         np.full((sum(levels[1:]), width, 2, LANES), np.inf),
         np.zeros((sum(levels), 3), dtype=np.int64),
     )
-    scratch = np.empty(count), np.empty(count, dtype=np.int64), np.empty(STACK, dtype=np.int64)
-    _sort(tree.points, tree.order, *scratch)
+    if width > 1:
+        moves, stops = np.empty(count, dtype=np.int64), np.empty(STACK, dtype=np.int64)
+        _sort(tree.points, order, np.empty(count), moves, stops)
     _link(tree.points, tree.leaves, tree.boxes, tree.links, np.array(levels))
     return tree
 

@@ -18,12 +18,6 @@ _ALL = -1  # every lane's bit
 _ONE = np.uint64(1)  # unsigned indices spare Numba's check for negative ones
 
 
-def chunk_size(count: int, width: int) -> int:
-    """How many searches of `count` points take a few milliseconds, at a guess."""
-    visited = min(count, 100 << min(width, 30))
-    return max(16, min(8192, 20_000_000 // (visited * width)))
-
-
 @kernel
 def raise_tops(links: Ints, tops: Floats) -> None:
     for node in range(len(links) - 1, 0, -1):

@@ -63,6 +63,18 @@ def test_sweeps_equal_the_dense_maximum_as_heights_change(count, width, slope, c
         assert np.array_equal(winners, dense.argmax(axis=1))  # of equal cones, the first
 
 
+@pytest.mark.parametrize("coarse", [False, True])
+@pytest.mark.parametrize("slope", [0.0, 1.0, 4.0, 1e30])
+def test_a_large_sweep_of_a_line_equals_the_dense_maximum(slope, coarse):
+    rng = np.random.default_rng(0)
+    tree, queries = build_tree(cloud(rng, 300, 1, coarse)), 2 * cloud(rng, 2000, 1, coarse) - 1
+    heights = cloud(rng, 300, 1, coarse).ravel()
+    dense = heights - slope * distances(queries, tree.points)
+    values, winners = envelope(raise_cones(tree, heights), slope, queries)
+    np.testing.assert_allclose(values, dense.max(axis=1), rtol=1e-12, atol=1e-12)
+    np.testing.assert_allclose(values, dense[np.arange(2000), winners], rtol=1e-12, atol=1e-12)
+
+
 def test_threads_share_a_large_sweep_without_changing_it():
     rng = np.random.default_rng(0)
     tree, queries = build_tree(rng.random((500, 3))), rng.random((20_000, 3))
