@@ -43,7 +43,8 @@ def dual_value(rows: Rows, multipliers: Floats, costs: Floats, fixed: int) -> fl
     rounding = (len(weights) + outcomes.shape[1] + 16) * _EPSILON
 
     deficit = max(0.0, -float(np.linalg.eigvalsh(hessian)[0]))
-    best = max(_least(hessian, linear, deficit + extra, rounding) for extra in _RAISES)
+    raises = deficit + _RAISES * max(deficit, 1.0)
+    best = max(_least(hessian, linear, raised, rounding) for raised in raises.tolist())
     return float(constant + best - rounding * size)
 
 

@@ -11,7 +11,7 @@ import time
 from typing import Any, NamedTuple
 
 import numpy as np
-from pyscipopt import Model, quicksum
+from pyscipopt import SCIP_PARAMSETTING, Model, quicksum
 
 from minmax_agent.arrays import Floats
 from minmax_agent.bounds.consistency import ROUNDING
@@ -92,6 +92,8 @@ def _model(program: Program, sign: float) -> tuple[Any, dict[tuple[int, int], An
     """The model, and its variables for X by their place in M."""
     model = Model()
     model.hideOutput()
+    for emphasise in (model.setHeuristics, model.setPresolve, model.setSeparating):
+        emphasise(SCIP_PARAMSETTING.FAST)  # these models are small, and solved many times
     model.setParams(_SETTINGS)
     matrix, limits = program.linear()
     kept = ~program.rows().links_rewards
@@ -100,7 +102,7 @@ def _model(program: Program, sign: float) -> tuple[Any, dict[tuple[int, int], An
     side, first_reward = 1 + _MARGIN, program.size - program.steps
     entries = {
         (i, j): model.addVar(lb=-side, ub=side)
-        for (i, j), used in zip(places, matrix.any(axis=0), strict=True)
+        for (i, j), used in zip(places, np.count_nonzero(matrix, axis=0), strict=True)
         if used or j < program.fixed
     }
     unknowns = {(i, j): entry for (i, j), entry in entries.items() if j < program.fixed}

@@ -156,7 +156,8 @@ class Program:
 
     @property
     def _batch(self) -> int:
-        return 2 * min(self.width, 20) + 4
+        """Rows added at once to a stage. In a short program, a round costs more than its rows."""
+        return 2 * min(self.width, 20) + 4 + 64 // self.steps
 
     def _kinds(self, stage: int) -> tuple[int, ...]:
         return (_DYNAMICS, _REWARD) if stage < self.steps - 1 else (_REWARD,)

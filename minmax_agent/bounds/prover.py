@@ -1,4 +1,4 @@
-"""The bounds on one sequence, from the weakest up, so that a failed solver leaves the last proof."""
+"""One sequence's bounds, from the weakest up, so that a failed solver leaves the last proof."""
 
 import math
 import time

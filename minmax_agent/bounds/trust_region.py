@@ -45,7 +45,8 @@ class Region(NamedTuple):
         return self.group.rewards[self.positions]
 
     def select(self, chosen: Ints) -> "Region":
-        return Region(self.group, *(field[chosen] for field in self[1:]))  # type: ignore[call-overload]
+        group, positions, distances, parents = self
+        return Region(group, positions[chosen], distances[chosen], parents[chosen])
 
 
 def lengths(points: Floats, centre: Floats) -> Floats:

@@ -21,7 +21,8 @@ from minmax_agent.runtime.progress import track
 def outlook_slopes(premises: Premises, steps: int) -> Floats:
     """(steps,) S_n, which may overflow to inf."""
     with np.errstate(over="ignore"):
-        return drop(premises.lipschitz.reward, premises.lipschitz.dynamics ** np.arange(steps))
+        growth = np.full(steps, premises.lipschitz.dynamics) ** np.arange(steps)
+    return drop(premises.lipschitz.reward, growth)
 
 
 def outlook_heights(premises: Premises, steps: int) -> Floats:
