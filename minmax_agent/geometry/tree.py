@@ -7,8 +7,10 @@ import numpy as np
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.geometry.lanes import LANES
 from minmax_agent.runtime.compilation import kernel
+from minmax_agent.runtime.threads import run_chunks
 
 STACK = 16 * LANES  # room enough for any walk
+_WORTH_A_THREAD = LANES**3  # points
 
 
 class Tree(NamedTuple):
@@ -41,8 +43,22 @@ def build_tree(points: Floats) -> Tree:
         np.zeros((sum(levels), 3), dtype=np.int64),
     )
     if width > 1:
-        moves, stops = np.empty(count, dtype=np.int64), np.empty(STACK, dtype=np.int64)
-        _sort(tree.points, order, np.empty(count), moves, stops)
+
+        def sort(start: int, stop: int, until: int = LANES) -> None:
+            moves, stops = np.empty(stop - start, dtype=np.int64), np.empty(STACK, dtype=np.int64)
+            _sort(
+                tree.points[start:stop],
+                order[start:stop],
+                np.empty(len(moves)),
+                moves,
+                stops,
+                until,
+            )
+
+        # One thread cuts down to a few large subtrees, which all threads then share.
+        subtree = max(LANES ** ((count // 8).bit_length() // 4), _WORTH_A_THREAD)
+        sort(0, count, subtree)
+        run_chunks(sort, count, subtree)
     _link(tree.points, tree.leaves, tree.boxes, tree.links, np.array(levels))
     return tree
 
@@ -70,12 +86,12 @@ def _link(points: Floats, leaves: Floats, boxes: Floats, links: Ints, levels: In
 
 
 @kernel
-def _sort(points: Floats, order: Ints, keys: Floats, moves: Ints, stops: Ints) -> None:
+def _sort(points: Floats, order: Ints, keys: Floats, moves: Ints, stops: Ints, until: int) -> None:
     width = points.shape[1]
     start, depth, stops[0] = 0, 0, len(points)
     while depth >= 0:
         stop = stops[depth]
-        if stop - start <= LANES:
+        if stop - start <= until:
             start, depth = stop, depth - 1
             continue
         axis, widest = 0, 0.0
