@@ -57,7 +57,7 @@ def as_numbers(name: str, values: ArrayLike) -> Array:
 
 def check_finite(name: str, rows: Array, fix: str = "repair or drop that row") -> None:
     """Refuse NaN, infinities and values whose distances would overflow, naming the first row."""
-    if rows.size == 0 or float(np.abs(rows).max()) <= MAX_MAGNITUDE:
+    if rows.size == 0 or -MAX_MAGNITUDE <= float(rows.min()) <= float(rows.max()) <= MAX_MAGNITUDE:
         return
     place = tuple(np.argwhere(~(np.abs(rows.astype(np.float64)) <= MAX_MAGNITUDE))[0])
     raise ValueError(
@@ -76,9 +76,10 @@ def check_box(name: str, box: object, width: int | None = None) -> tuple[Floats,
     except (TypeError, ValueError):
         corners = np.empty(0)
     if corners.ndim != 2 or not (corners[0] <= corners[1]).all():
+        wanted = f", so {width}" if width else ""
         raise ValueError(
             f"{name} is {box!r}; pass (low, high) with low <= high, "
-            f"each a number or {width or 'one'} per state{'' if width else ' coordinate'}."
+            f"each one number, or one per coordinate{wanted}."
         )
     return corners[0], corners[1]
 

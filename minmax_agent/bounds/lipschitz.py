@@ -90,9 +90,11 @@ def _scale(scale: ArrayLike) -> Vector:
     return tuple(values.tolist())
 
 
-def _range(reward_range: object) -> tuple[float, float]:
-    low, high = check_box("reward_range", reward_range, 1)
-    return float(low[0]), float(high[0])
+def _range(reward_range: ArrayLike) -> tuple[float, float]:
+    ends = as_numbers("reward_range", reward_range).astype(np.float64)
+    if ends.shape != (2,) or not (ends[0] <= ends[1] and ends[0] < np.inf and ends[1] > -np.inf):
+        raise ValueError(f"reward_range is {reward_range!r}; pass (least, greatest), two numbers.")
+    return float(ends[0]), float(ends[1])
 
 
 def _box(box: object) -> tuple[Vector, Vector]:
