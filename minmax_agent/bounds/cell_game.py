@@ -2,20 +2,19 @@
 
     V_N(C) = max_u [ least reward + γ·min of V_{N−1} over all that the step may reach ].
 
-An ended episode is worth 0, and a state outside the region has a value of its own. The least value
-in a box of cells is read from a few overlapping cubes, whose sides are powers of two.
+An ended episode is worth 0, and a state outside the region has a value of its own.
 """
 
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.cell_steps import ENDS, LEAVES, STAYS, CellSteps
+from minmax_agent.geometry.cubes import cube_sides, fill_cubes
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.runtime.compilation import kernel
 from minmax_agent.runtime.threads import run_chunks
 
-LEVELS = 7  # the largest cube has 2^6 cells a side
-_CHUNK = 32_768  # cells
+_CHUNK = 16_384  # cells
 
 
 class CellGame:
@@ -23,17 +22,7 @@ class CellGame:
 
     def __init__(self, grid: Grid, steps: CellSteps) -> None:
         self._grid, self._steps = grid, steps
-        # Row l holds the sides of the cubes of level l, which stop growing with a short axis.
-        self._sides = 2 ** np.minimum(np.arange(LEVELS)[:, None], np.log2(grid.counts).astype(int))
-        self._levels = np.zeros(steps.fates.shape, dtype=np.uint8)
-        for column in range(steps.fates.shape[1]):
-            fits = steps.fates[:, column] & STAYS > 0
-            lengths = (steps.boxes[:, column, 1] - steps.boxes[:, column, 0]).T
-            for sides in self._sides[1:]:
-                for length, side in zip(lengths, sides.tolist(), strict=True):
-                    fits &= length >= side - 1
-                self._levels[:, column] += fits
-        self._cubes = np.zeros((int(self._levels.max()) + 1, grid.size))
+        self._cubes = np.zeros((int(steps.levels.max()) + 2, grid.size))
 
     def play(
         self,
@@ -48,10 +37,11 @@ class CellGame:
 
         Given `favourites`, `table` is first changed to the best columns; a favourite wins a tie.
         """
-        self._fill_cubes(later)
-        values = np.empty(len(later))
-        moves = (rewards, self._steps.fates, self._steps.boxes, self._levels)
-        cubes = (self._cubes, self._sides, self._grid.strides)
+        grid, steps, values = self._grid, self._steps, np.empty(len(later))
+        self._cubes[0] = later
+        fill_cubes(grid, self._cubes)
+        moves = (rewards, steps.fates, steps.boxes, steps.levels, steps.masks)
+        cubes = (self._cubes, cube_sides(grid), grid.strides)
         choice = (table, table if favourites is None else favourites, favourites is not None)
         run_chunks(
             lambda first, last: _play(moves, cubes, choice, gamma, outside, values, (first, last)),
@@ -60,23 +50,10 @@ class CellGame:
         )
         return values
 
-    def _fill_cubes(self, values: Floats) -> None:
-        """Entry C of a level is the least value in the cube from C, where that fits the grid."""
-        self._cubes[0] = values
-        for level in range(1, len(self._cubes)):
-            source = self._cubes[level - 1]
-            for shift in (self._sides[level] - self._sides[level - 1]) * self._grid.strides:
-                _fold(source[: len(source) - shift], source[shift:], self._cubes[level])
-                source = self._cubes[level]
-
-
-def _fold(first: Floats, second: Floats, least: Floats) -> None:
-    np.minimum(first, second, out=least[: len(first)])
-
 
 @kernel
 def _play(
-    moves: tuple[Floats, Array, Array, Array],
+    moves: tuple[Floats, Array, Array, Array, Array],
     tables: tuple[Floats, Ints, Ints],
     choice: tuple[Array, Array, bool],
     gamma: float,
@@ -84,11 +61,11 @@ def _play(
     values: Floats,
     span: tuple[int, int],
 ) -> None:
-    rewards, fates, boxes, levels = moves
+    rewards, fates, boxes, levels, masks = moves
     cubes, sides, strides = tables
     table, favourites, free = choice
-    width, columns = len(strides), rewards.shape[1]
-    moved = np.zeros(width, dtype=np.int64)
+    inner, columns, one = len(strides) - 1, rewards.shape[1], np.uint64(1)
+    moved = np.zeros(len(strides), dtype=np.int64)
     for cell in range(span[0], span[1]):
         best, held = -np.inf, np.int64(table[cell])
         chosen = held
@@ -100,19 +77,26 @@ def _play(
             if fate & LEAVES:
                 later = outside if outside < later else later
             if fate & STAYS:
-                level, at = levels[cell, u], 0
-                for j in range(width):
+                level, mask, at = levels[cell, u], masks[cell, u], 0
+                for j in range(inner + 1):
                     at += boxes[cell, u, 0, j] * strides[j]
                     moved[j] = 0
+                side = sides[level, inner]
+                length = np.int64(boxes[cell, u, 1, inner]) - np.int64(boxes[cell, u, 0, inner])
                 j = 0
                 while j >= 0:
-                    later = cubes[level, at] if cubes[level, at] < later else later
+                    offset, end = 0, length + 1 - side
+                    while offset <= length:
+                        found = cubes[level, np.uint64(at + (offset if offset < end else end))]
+                        found = np.inf if mask & one else found
+                        later = found if found < later else later
+                        offset, mask = offset + side, mask >> one
                     if reward + gamma * later < best:
                         break
-                    j = width - 1
+                    j = inner - 1
                     while j >= 0:
-                        length = np.int64(boxes[cell, u, 1, j]) - np.int64(boxes[cell, u, 0, j])
-                        room = length + 1 - sides[level, j] - moved[j]
+                        room = np.int64(boxes[cell, u, 1, j]) - np.int64(boxes[cell, u, 0, j])
+                        room += 1 - sides[level, j] - moved[j]
                         if room > 0:
                             step = room if room < sides[level, j] else sides[level, j]
                             moved[j] += step

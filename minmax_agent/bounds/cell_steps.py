@@ -1,9 +1,10 @@
 """What one step can do from anywhere in a cell, for each action: proofs.
 
-With errors e and e_r, a cell's centre c and its half-widths h, all scaled:
+Take the errors e and e_r, a cell's centre c and half-widths h, and δ_k, its farthest from x_k. Then
 
-    the reward is within L_ρ·(δ_k + e) + 2e_r of r_k, where δ_k is the cell's farthest from x_k;
-    f(c) is within L_f·(‖c − x_k‖ + e) + e of each y_k, and within the bounds of `drift.py`;
+    the reward is within L_ρ·(δ_k + e) + 2e_r of r_k, and the next state within L_f·(δ_k + e) + 2e
+    of y_k;
+    f(c) is within L_f·(‖c − x_k‖ + e) + e of y_k, and within the bounds of `drift.py`;
     coordinate i of the next state is within min(L_f·‖h‖, h_i + Σ_j slopes_ij·h_j) + e of f(c)'s.
 """
 
@@ -17,14 +18,17 @@ from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.consistency import ROUNDING, TOLERANCE
 from minmax_agent.bounds.drift import drift_bounds, padded_error, padded_slopes
 from minmax_agent.bounds.premises import Premises
-from minmax_agent.geometry.balls import shared_boxes
+from minmax_agent.geometry.balls import Balls, shared_boxes
+from minmax_agent.geometry.cubes import MASK_BITS, cover
 from minmax_agent.geometry.envelope import Sweep, raise_cones
 from minmax_agent.geometry.grid import Grid
+from minmax_agent.geometry.neighbours import nearest
+from minmax_agent.geometry.tree import build_tree
 from minmax_agent.runtime.progress import track
 from minmax_agent.runtime.threads import run_chunks
 
-# What a step may do, as bits.
-STAYS, ENDS, LEAVES = 1, 2, 4  # reach a cell; end the episode; go on outside the region
+# What a step may do, as bits: reach a cell, end the episode, go on outside the region.
+STAYS, ENDS, LEAVES = 1, 2, 4
 
 _CHUNK = 4096  # cells
 
@@ -35,6 +39,8 @@ class CellSteps(NamedTuple):
     rewards: Floats  # (signs, cells, columns) floors on sign × the reward
     fates: Array  # (cells, columns) uint8: STAYS, ENDS and LEAVES
     boxes: Array  # (cells, columns, 2, d) uint16: the first and last places that a step may reach
+    levels: Array  # (cells, columns) uint8: of the cubes that cover that box, as in `cubes.py`
+    masks: Array  # (cells, columns) uint64: those cubes that the step cannot reach
     nearest: Array  # (cells, columns) int32: a batch row near the cell, for estimates
 
 
@@ -46,25 +52,24 @@ def cell_steps(premises: Premises, grid: Grid, table: Array | None = None) -> Ce
         np.empty((len(signs), *shape)),
         np.empty(shape, dtype=np.uint8),
         np.empty((*shape, 2, len(grid.shape)), dtype=np.uint16),
+        np.empty(shape, dtype=np.uint8),
+        np.empty(shape, dtype=np.uint64),
         np.empty(shape, dtype=np.int32),
     )
 
     def work(prover: _Prover, cells: Ints, column: int, first: int, last: int) -> None:
         some = cells[first:last]
-        places = grid.unravel(some)
-        low, high = grid.corners(places)
-        centres, halves = (low + high) / 2 / premises.scale, (high - low) / 2 / premises.scale
-        for row, sign in enumerate(signs):
-            steps.rewards[row, some, column] = prover.least_rewards(centres, halves, sign)
-        low, high, steps.nearest[some, column] = prover.successors(places, centres, halves)
-        steps.fates[some, column], steps.boxes[some, column] = _landing(premises, grid, low, high)
+        rewards, *others = prover.steps(grid.unravel(some))
+        steps.rewards[:, some, column] = rewards
+        for array, part in zip(steps[1:], others, strict=True):
+            array[some, column] = part
 
+    chunk = min(_CHUNK, max(grid.size // 16, 256))
     for action in track(range(len(premises.labels)), "Bounding each cell's step"):
         cells = np.arange(grid.size) if table is None else np.flatnonzero(table == action)
         if len(cells):
-            prover = _Prover(premises, grid, action, signs)
-            column = action if table is None else 0
-            run_chunks(partial(work, prover, cells, column), len(cells), _CHUNK)
+            prover, column = _Prover(premises, grid, action, signs), action * (table is None)
+            run_chunks(partial(work, prover, cells, column), len(cells), chunk)
     return steps
 
 
@@ -74,36 +79,52 @@ def continuing_box(premises: Premises) -> tuple[Floats, Floats]:
     return np.full(len(premises.scale), low), np.full(len(premises.scale), high)
 
 
-def contradiction(premises: Premises, action: int, state: Floats) -> ValueError:
-    claims = "dynamics" if premises.lipschitz.slopes is None else "dynamics and slopes"
-    return ValueError(
-        f"The data contradict the declared {claims}: no next state of {state.tolist()} under the "
-        f"action {premises.labels[action].item()!r} fits all the transitions near it. "
-        f"Raise {claims}, or state_error if the log is noisy or rounded."
-    )
-
-
 class _Prover:
     """Bounds the steps of one action. Centres and half-widths are (n, d) and scaled."""
 
     def __init__(self, premises: Premises, grid: Grid, action: int, signs: tuple[float, ...]):
-        from scipy.spatial import cKDTree
-
-        self._premises, self._action = premises, action
+        self._premises, self._grid, self._action = premises, grid, action
         self._group = group = premises.groups[action]
         self._error = padded_error(premises, grid)
+        self._slope = premises.lipschitz.dynamics * (1 + TOLERANCE)
         self._cones = {sign: raise_cones(group.tree, sign * group.rewards) for sign in signs}
-        known = ~np.isnan(group.next_states).any(axis=1)
-        self._rows, self._next_states = group.rows[known], group.next_states[known]
-        self._tree = cKDTree(group.states[known], balanced_tree=False)
         self._drifts = [
             np.broadcast_to(
                 drift_bounds(premises, action, i, grid.middles(), self._error), (2, *grid.shape)
             )
             for i in range(len(premises.lipschitz.slopes or ()))
         ]
+        known = ~np.isnan(group.next_states.sum(axis=1))
+        # If no transition says where it went, one stands in, with a ball that holds everything.
+        self._margin = self._error if known.any() else math.inf
+        known[0] |= not known.any()
+        self._rows, self._states = group.rows[known], group.states[known]
+        self._next_states = np.nan_to_num(group.next_states[known])
+        self._tree = build_tree(self._states)
 
-    def least_rewards(self, centres: Floats, halves: Floats, sign: float) -> Floats:
+    def steps(self, places: Ints) -> CellSteps:
+        """The steps from the cells at (n, d) places, without the axis of columns."""
+        grid, scale, width = self._grid, self._premises.scale, places.shape[1]
+        low, high = grid.corners(places)
+        centres, halves = (low + high) / 2 / scale, (high - low) / 2 / scale
+        rewards = np.array([self._least_rewards(centres, halves, sign) for sign in self._cones])
+        distances, chosen = nearest(self._tree, centres, 2 + 3 * width)
+        low, high = self._images(places, centres, self._balls(chosen, distances, 0.0))
+        spread = self._spread(halves)
+        fates, boxes = _landing(
+            self._premises, grid, (low - spread) * scale, (high + spread) * scale
+        )
+
+        # Only in the plane are a mask's cubes small enough to follow the balls' outline.
+        most = np.zeros(len(places), dtype=np.int64)
+        if width == 2:
+            most[fates & STAYS > 0] = MASK_BITS
+            offsets = np.abs(self._states.take(chosen, axis=0) - centres[:, None])
+            distances = _lengths(offsets + halves[:, None])
+        cubes = cover(grid, scale, boxes, self._balls(chosen, distances, self._error), most)
+        return CellSteps(rewards, fates, boxes, *cubes, self._rows[chosen[:, 0]])
+
+    def _least_rewards(self, centres: Floats, halves: Floats, sign: float) -> Floats:
         premises, group = self._premises, self._group
         slope = premises.lipschitz.reward * (1 + TOLERANCE)
         _, best = Sweep(centres, np.arange(len(centres))).over(self._cones[sign], slope)
@@ -114,51 +135,54 @@ class _Prover:
         clipped: Floats = np.clip(least, declared.min(), declared.max())
         return clipped
 
-    def successors(
-        self, places: Ints, centres: Floats, halves: Floats
-    ) -> tuple[Floats, Floats, Ints]:
-        """A box around each cell's next states, in the user's units, and a near batch row."""
-        premises, scale = self._premises, self._premises.scale
-        slope = premises.lipschitz.dynamics * (1 + TOLERANCE)
-        low, high, nearest = self._images(centres, slope)
-        spread = slope * _lengths(halves)[:, None]
+    def _balls(self, chosen: Ints, distances: Floats, disturbance: float) -> Balls:
+        radii = self._slope * (distances + self._error) + (self._margin + disturbance)
+        return Balls(self._next_states, chosen, radii)
+
+    def _images(self, places: Ints, centres: Floats, balls: Balls) -> tuple[Floats, Floats]:
+        """A box around f at each centre."""
+        scale = self._premises.scale
+        low, high = shared_boxes(balls)
         for i, drift in enumerate(self._drifts):
             fall, rise = drift[(slice(None), *places.T)] / scale[i]
             low[:, i] = np.maximum(low[:, i], centres[:, i] - fall)
             high[:, i] = np.minimum(high[:, i], centres[:, i] + rise)
-        if self._drifts:
-            slopes = padded_slopes(premises) * scale / scale[:, None]
-            spread = np.minimum(spread, halves + np.einsum("nj,ij->ni", halves, slopes))
         if (low > high).any():
             state = centres[(low > high).any(axis=1).argmax()] * scale
-            raise contradiction(premises, self._action, state)
-        spread = spread * (1 + ROUNDING) + self._error
-        return (low - spread) * scale, (high + spread) * scale, nearest
+            claims = "dynamics or slopes" if self._drifts else "dynamics"
+            raise ValueError(
+                f"The data contradict {claims}: no next state of {state.tolist()} under the action "
+                f"{self._premises.labels[self._action].item()!r} fits all the transitions near it. "
+                f"Raise {claims}, or state_error if the log is noisy or rounded."
+            )
+        return low, high
 
-    def _images(self, centres: Floats, slope: float) -> tuple[Floats, Floats, Ints]:
-        """A box around f at each centre, from `dynamics` alone."""
-        count = min(len(self._rows), 2 + 3 * centres.shape[1])
-        if count == 0:  # every transition ended, and none says where
-            unknown = np.full(centres.shape, math.inf)
-            return -unknown, unknown, np.full(len(centres), self._group.rows[0])
-        distances, chosen = self._tree.query(centres, range(1, count + 1))
-        radii = slope * (distances + self._error) + self._error
-        return *shared_boxes(self._next_states, chosen, radii), self._rows[chosen[:, 0]]
+    def _spread(self, halves: Floats) -> Floats:
+        """How far each coordinate of a next state can be from that of f at the centre."""
+        spread, scale = self._slope * _lengths(halves)[:, None], self._premises.scale
+        if self._drifts:
+            slopes = padded_slopes(self._premises) * scale / scale[:, None]
+            spread = np.minimum(spread, halves + np.einsum("nj,ij->ni", halves, slopes))
+        padded: Floats = spread * (1 + ROUNDING) + self._error
+        return padded
 
 
 def _lengths(vectors: Floats) -> Floats:
-    lengths: Floats = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    lengths: Floats = np.sqrt(np.einsum("...j,...j->...", vectors, vectors))
     return lengths
 
 
 def _landing(premises: Premises, grid: Grid, low: Floats, high: Floats) -> tuple[Array, Ints]:
-    """The fates of the next states from `low` to `high`, and the places that they may reach."""
+    """The fates of the next states from `low` to `high`, and the places that they may reach.
+
+    A step that may leave the region is given no cells, since none is worth less than the outside.
+    """
     first, last = continuing_box(premises)
     ends = ((low < first) | (high > last)).any(axis=1)
     low, high = np.maximum(low, first), np.minimum(high, last)
-    goes_on = (low <= high).all(axis=1)
-    # A NaN, from an overflow, must count as leaving.
+    goes_on = ~(low > high).any(axis=1)
     stays = goes_on & ((low >= grid.low) & (high <= grid.high)).all(axis=1)
-    leaves = ~stays & ~(low > high).any(axis=1)
-    fates = np.asarray(STAYS * stays + ENDS * ends + LEAVES * leaves)
-    return fates, np.stack([grid.places(low), grid.places(high)], axis=1)
+    fates = np.asarray(STAYS * stays + ENDS * ends + LEAVES * (goes_on & ~stays))
+    boxes = np.stack([grid.places(low), grid.places(high)], axis=1)
+    boxes[~stays] = 0
+    return fates, boxes

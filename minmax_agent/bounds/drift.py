@@ -14,11 +14,15 @@ from minmax_agent.geometry.grid import Grid
 from minmax_agent.geometry.pyramids import least_pyramids
 
 
-def padded_error(premises: Premises, grid: Grid) -> float:
-    """`state_error`, scaled, with room for the rounding of all arithmetic on the grid's states."""
+def rounding(premises: Premises, grid: Grid) -> float:
+    """More than the rounding of a few operations on the batch's or the grid's states, scaled."""
     corner = premises.scaled(np.maximum(np.abs(grid.low), np.abs(grid.high))[None])
     size = max(premises.state_size, float(np.linalg.norm(corner)))
-    return premises.state_error + 4 * float(ROUNDING) * size
+    return 4 * float(ROUNDING) * size
+
+
+def padded_error(premises: Premises, grid: Grid) -> float:
+    return premises.state_error + rounding(premises, grid)
 
 
 def padded_slopes(premises: Premises) -> Floats:

@@ -4,6 +4,8 @@ Averaging the inequalities of two balls, with weights 1 − t and t, gives a thi
 that they share. Each face of the box comes from a few such blends, and any t leaves it valid.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from minmax_agent.arrays import Floats, Ints
@@ -12,14 +14,22 @@ from minmax_agent.runtime.compilation import kernel
 _BLENDS = 4
 
 
-def shared_boxes(centres: Floats, chosen: Ints, radii: Floats) -> tuple[Floats, Floats]:
-    """Row i has the balls about `centres[chosen[i]]`, of `radii[i]`. Returns (n, d) low and high.
+class Balls(NamedTuple):
+    """n sets of k balls each."""
+
+    centres: Floats  # (m, d)
+    chosen: Ints  # (n, k) rows of `centres`
+    radii: Floats  # (n, k); they may be inf
+
+
+def shared_boxes(balls: Balls) -> tuple[Floats, Floats]:
+    """The (n, d) low and high corners of a box for each set.
 
     Where the balls are found to share nothing, low exceeds high. The caller widens the radii for
     rounding: by 1e-9 of themselves, and by a few units in the last place of the centres.
     """
-    reach = np.empty((2, len(chosen), centres.shape[1]))
-    _reach(centres, chosen, radii, reach)
+    reach = np.empty((2, len(balls.chosen), balls.centres.shape[1]))
+    _reach(*balls, reach)
     return -reach[0], reach[1]
 
 

@@ -6,10 +6,11 @@ cell found for a point holds it exactly, and a point between two others gets a c
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 
-from minmax_agent.arrays import Flags, Floats, Ints
+from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.runtime.compilation import kernel
 
 
@@ -24,12 +25,12 @@ class Grid:
         self.high = np.array([axis[-1] for axis in edges])
         self.counts = np.array(self.shape)
         self.strides = self.size // np.cumprod(self.counts)
-        self._table = np.array([np.resize(axis, max(self.shape) + 1) for axis in edges])
+        self.table = np.array([np.resize(axis, max(self.shape) + 1) for axis in edges])
 
     def locate(self, points: Floats) -> tuple[Ints, Flags]:
         """The nearest cell of each of (n, d) points, and whether the point is in it."""
         cells, inside = np.empty(len(points), dtype=np.int64), np.empty(len(points), dtype=bool)
-        _locate(self._table, self.counts, np.ascontiguousarray(points), cells, inside)
+        _locate(self.table, self.counts, np.ascontiguousarray(points), cells, inside)
         return cells, inside
 
     def places(self, points: Floats) -> Ints:
@@ -42,12 +43,25 @@ class Grid:
 
     def corners(self, places: Ints) -> tuple[Floats, Floats]:
         """The low and high corners of the cells at (n, d) places."""
-        flat = places + np.arange(len(self.shape)) * self._table.shape[1]
-        return self._table.take(flat), self._table.take(flat + 1)
+        flat = places + np.arange(len(self.shape)) * self.table.shape[1]
+        return self.table.take(flat), self.table.take(flat + 1)
 
     def centres(self, cells: Ints) -> Floats:
         low, high = self.corners(self.unravel(cells))
         return (low + high) / 2
+
+    def least_over(self, values: Array, low: Floats, high: Floats, outside: float) -> float:
+        """The least of (cells,) `values` over a box, or `outside` if the box leaves the grid."""
+        cells, inside = self.locate(np.array([low, high], dtype=np.float64))
+        if not inside.all():
+            return outside
+        first, last = self.unravel(cells)
+        return float(values.reshape(self.shape)[tuple(map(slice, first, last + 1))].min())
+
+    def shares(self) -> Floats:
+        """(cells,) each cell's share of the region's volume, which must not be 0."""
+        widths = (np.diff(axis) / (axis[-1] - axis[0]) for axis in self.edges)
+        return np.ravel(reduce(np.multiply.outer, widths))
 
     def middles(self) -> list[Floats]:
         """The coordinates of the centres, axis by axis."""

@@ -13,7 +13,8 @@ from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.cell_returns import CellReturns
 from minmax_agent.bounds.cell_steps import cell_steps
 from minmax_agent.geometry.grid import Grid
-from minmax_agent.planning.feedback.layout import lay_out
+from minmax_agent.planning.feedback.focus import focused_grid
+from minmax_agent.planning.feedback.layout import lay_out, table_type
 from minmax_agent.planning.feedback.nominal import Nominal
 from minmax_agent.planning.feedback.tabled import Tabled, stored_cells
 from minmax_agent.planning.protocol import Problem, stored
@@ -63,9 +64,23 @@ def certify(problem: Problem, policy_on_states: Callable[[Floats], Ints]) -> Cer
     `policy_on_states` maps (n, d) states in the user's units to (n,) indices into the batch's
     labels. `problem.options` may hold "region" and "memory_budget".
     """
-    grid, _ = lay_out(problem)
-    premises, actions = problem.premises(), len(problem.batch.labels)
-    table = np.empty(grid.size, dtype=np.min_scalar_type(actions - 1))
+    layout = lay_out(problem)
+    premises, rough = problem.premises(), layout.rough
+    steps = cell_steps(premises, rough, _tabulate(problem, rough, policy_on_states))
+    grid = focused_grid(problem, layout, steps, np.zeros(rough.size, dtype=np.uint8))
+
+    table = _tabulate(problem, grid, policy_on_states)
+    steps, only = cell_steps(premises, grid, table), np.zeros(grid.size, dtype=np.uint8)
+    floors, negated = (
+        CellReturns(grid, steps, premises.lipschitz, problem.gamma, row).of(only, problem.horizon)
+        for row in range(2)
+    )
+    nominal = Nominal(problem, grid, steps.nearest)
+    return Certified(problem, (grid, floors, nominal), table, -negated)
+
+
+def _tabulate(problem: Problem, grid: Grid, policy_on_states: Callable[[Floats], Ints]) -> Array:
+    table, actions = np.empty(grid.size, dtype=table_type(problem)), len(problem.batch.labels)
     for first in track(range(0, grid.size, _CHUNK), "Tabulating the policy"):
         cells = np.arange(first, min(first + _CHUNK, grid.size))
         chosen = np.asarray(policy_on_states(grid.centres(cells)))
@@ -75,11 +90,4 @@ def certify(problem: Problem, policy_on_states: Callable[[Floats], Ints]) -> Cer
                 f"it must give each the index of one of the batch's {actions} actions."
             )
         table[cells] = chosen
-
-    steps, only = cell_steps(premises, grid, table), np.zeros(grid.size, dtype=np.uint8)
-    floors, negated = (
-        CellReturns(grid, steps, premises.lipschitz, problem.gamma, row).of(only, problem.horizon)
-        for row in range(2)
-    )
-    nominal = Nominal(problem, grid, steps.nearest)
-    return Certified(problem, (grid, floors, nominal), table, -negated)
+    return table

@@ -1,14 +1,14 @@
 """Choosing the region, and how many cells to cut it into."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from minmax_agent.arguments import check_box, check_finite
 from minmax_agent.arrays import Floats, Ints
-from minmax_agent.bounds.cell_game import LEVELS
 from minmax_agent.bounds.cell_steps import continuing_box
+from minmax_agent.geometry.cubes import LEVELS
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.planning.protocol import Problem
 from minmax_agent.runtime.memory import require_memory
@@ -21,11 +21,13 @@ _MOST_TABLES = 128
 _CELLS_PER_TRANSITION = 30  # past this, the gaps in the data cost far more than the cells
 _WITH_SLOPES = 8  # times as many, since slopes bridge those gaps
 _FEWEST_CELLS = 10_000
-_STEPS_PER_BYTE = 0.005  # pairs of a cell and an action: the budget also sets a fit's time
+_ROUGHER = 10  # times fewer cells
+_STEPS_PER_BYTE = 0.004  # pairs of a cell and an action: the budget also sets a fit's time
 
 
 class Layout(NamedTuple):
-    grid: Grid
+    rough: Grid  # equal cells, for a first look at where the policy goes
+    counts: Ints  # (d,) the cells along each axis in the proof itself
     tables: int  # how many tables of actions may be kept
 
 
@@ -38,19 +40,20 @@ def check_dimensions(width: int) -> None:
         )
 
 
-def memory_budget(problem: Problem) -> float:
-    return float(problem.options.get("memory_budget", MEMORY_BUDGET))
+def table_type(problem: Problem) -> np.dtype[Any]:
+    return np.min_scalar_type(len(problem.batch.labels) - 1)
 
 
 def lay_out(problem: Problem) -> Layout:
-    """Equal cells over the region, as many as help and as the memory budget allows."""
+    """As many cells as help and as the memory budget allows."""
     check_dimensions(problem.batch.width)
     premises, width, actions = problem.premises(), problem.batch.width, len(problem.batch.labels)
     low, high = region(problem)
-    sloped, budget = premises.lipschitz.slopes is not None, memory_budget(problem)
+    sloped = premises.lipschitz.slopes is not None
+    budget = float(problem.options.get("memory_budget", MEMORY_BUDGET))
 
-    per_table = np.min_scalar_type(actions - 1).itemsize
-    per_cell = actions * (4 * width + 26) + 8 * (LEVELS + 8) + (16 * width if sloped else 0)
+    per_table = table_type(problem).itemsize
+    per_cell = actions * (4 * width + 34) + 8 * (LEVELS + 10) + (16 * width if sloped else 0)
     if budget < per_cell + per_table:
         raise ValueError(
             f"memory_budget is {budget:g} bytes, and one cell takes {per_cell + per_table}; "
@@ -65,10 +68,13 @@ def lay_out(problem: Problem) -> Layout:
         budget / per_cell,
     )
     # `dynamics` reaches equally far along every scaled axis; `slopes` know no common unit.
-    counts = cell_counts(np.sign(high - low) if sloped else (high - low) / premises.scale, cells)
+    lengths = np.sign(high - low) if sloped else (high - low) / premises.scale
+    counts = cell_counts(lengths, cells)
     size = math.prod(counts.tolist())
     require_memory(size * per_cell, f"A proof over {size:,} cells", "pass a smaller memory_budget")
-    return Layout(even_grid(low, high, counts), tables)
+    return Layout(
+        even_grid(low, high, cell_counts(lengths, max(size / _ROUGHER, 1))), counts, tables
+    )
 
 
 def even_grid(low: Floats, high: Floats, counts: Ints) -> Grid:
@@ -82,7 +88,7 @@ def cell_counts(lengths: Floats, cells: float) -> Ints:
     axes = [j for j in np.argsort(lengths, kind="stable") if lengths[j] > 0]
     for done, j in enumerate(axes):
         share = (math.log(cells) - np.log(lengths[axes[done:]]).sum()) / (len(axes) - done)
-        count = math.exp(min(share + math.log(lengths[j]), math.log(2 * MOST_PER_AXIS)))
+        count = math.exp(min(share + math.log(lengths[j]) + 1e-12, math.log(2 * MOST_PER_AXIS)))
         counts[j] = min(max(int(count), 1), MOST_PER_AXIS)
         cells = max(cells / counts[j], 1)
     return counts

@@ -65,7 +65,8 @@ class Nominal:
         return np.array([actions for actions, _ in self._rollout(act, states, steps)]).T
 
     def estimate(self, act: Act, states: Floats) -> Floats:
-        steps = min(self._horizon or _LONGEST, _LONGEST)
+        felt = np.count_nonzero(self._gamma ** np.arange(_LONGEST) > 1e-9)
+        steps = min(self._horizon or _LONGEST, int(felt))
         total, late = np.zeros(len(states)), np.zeros(len(states))
         for step, (_, rewards) in enumerate(self._rollout(act, states, steps)):
             total += self._gamma**step * rewards

@@ -9,16 +9,21 @@ from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.cell_returns import CellReturns
 from minmax_agent.bounds.cell_steps import cell_steps
 from minmax_agent.geometry.grid import Grid
-from minmax_agent.planning.feedback.layout import lay_out
+from minmax_agent.planning.feedback.focus import focused_grid
+from minmax_agent.planning.feedback.layout import Layout, lay_out, table_type
 from minmax_agent.planning.feedback.nominal import Nominal
+from minmax_agent.planning.feedback.survival import Survival
 from minmax_agent.planning.feedback.tabled import Tabled, stored_cells
 from minmax_agent.planning.protocol import Problem, stored
+
+_ROUGH_STEPS = 40  # the horizon of the first, rough solution
 
 
 class Feedback(Tabled):
     """With N steps left it plays row N − 1 of `tables`, or the last row if there are fewer.
 
     Outside the region any action earns the trivial floor, so it plays the nearest cell's favourite.
+    A way into the refuge of `survival` comes before both.
     """
 
     def __init__(
@@ -27,23 +32,28 @@ class Feedback(Tabled):
         cells: tuple[Grid, Floats, Nominal],
         tables: Array,
         favourites: Array,
+        survival: Survival | None,
     ) -> None:
         super().__init__(problem, *cells)
-        self._tables, self._favourites = tables, favourites
+        self._tables, self._favourites, self.survival = tables, favourites, survival
 
     @classmethod
     def fit(cls, problem: Problem) -> Self:
-        grid, room = lay_out(problem)
-        premises = problem.premises()
+        layout = lay_out(problem)
+        premises, grid = problem.premises(), _focus(problem, layout)
         steps = cell_steps(premises, grid)
         nominal = Nominal(problem, grid, steps.nearest)
         favourites = nominal.favourites()
         returns = CellReturns(grid, steps, premises.lipschitz, problem.gamma)
-        tables, floors = returns.best(problem.horizon, favourites, room)
-        return cls(problem, (grid, floors, nominal), tables, favourites)
+        tables, floors = returns.best(problem.horizon, favourites, layout.tables)
+        rewards = steps.rewards
+        del steps, returns  # a refuge takes their share of the memory budget
+        survival = Survival.find(problem, grid, rewards, floors)
+        return cls(problem, (grid, floors, nominal), tables, favourites, survival)
 
     def arrays(self) -> dict[str, Array]:
-        return super().arrays() | {"tables": self._tables, "favourites": self._favourites}
+        own = {"tables": self._tables, "favourites": self._favourites}
+        return super().arrays() | own | (self.survival.arrays() if self.survival else {})
 
     @classmethod
     def restore(cls, problem: Problem, arrays: Mapping[str, Array]) -> Self:
@@ -53,10 +63,37 @@ class Feedback(Tabled):
         if len(tables) == 0:
             raise ValueError("its array 'tables' is empty")
         favourites = stored(arrays, "favourites", (cells[0].size,), below=actions)
-        return cls(problem, cells, tables, favourites)
+        return cls(problem, cells, tables, favourites, Survival.restore(problem, arrays))
 
     def act(self, states: Floats, steps_left: Ints | None) -> Ints:
+        if self.survival is None:
+            return self._tabled(states, steps_left)
+        ways = self.survival.refuge.actions(states)
+        return (
+            ways if ways.min() >= 0 else np.where(ways < 0, self._tabled(states, steps_left), ways)
+        )
+
+    def lower(self, states: Floats) -> Floats:
+        lower = super().lower(states)
+        if self.survival is not None:
+            lower[self.survival.refuge.actions(states) >= 0] = self.survival.value
+        return lower
+
+    def lower_over(self, low: Floats, high: Floats) -> float:
+        if self.survival is not None and self.survival.refuge.holds(low, high):
+            return self.survival.value
+        return super().lower_over(low, high)
+
+    def _tabled(self, states: Floats, steps_left: Ints | None) -> Ints:
         cells, inside = self.grid.locate(states)
         rows = -1 if steps_left is None else np.minimum(steps_left, len(self._tables)) - 1
         actions = np.where(inside, self._tables[rows, cells], self._favourites[cells])
         return actions.astype(np.int64)
+
+
+def _focus(problem: Problem, layout: Layout) -> Grid:
+    premises, horizon = problem.premises(), min(problem.horizon or _ROUGH_STEPS, _ROUGH_STEPS)
+    steps = cell_steps(premises, layout.rough)
+    returns = CellReturns(layout.rough, steps, premises.lipschitz, problem.gamma)
+    tables, _ = returns.best(horizon, np.zeros(layout.rough.size, table_type(problem)), horizon)
+    return focused_grid(problem, layout, steps, tables[-1])

@@ -7,6 +7,7 @@ import numpy as np
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.horizon import return_range
 from minmax_agent.geometry.grid import Grid
+from minmax_agent.planning.feedback.layout import MOST_PER_AXIS
 from minmax_agent.planning.feedback.nominal import Nominal
 from minmax_agent.planning.protocol import ClosedLoop, Problem, stored
 
@@ -25,11 +26,7 @@ class Tabled(ClosedLoop):
 
     def lower_over(self, low: Floats, high: Floats) -> float:
         """A proof: the policy earns at least this from every start in the box."""
-        corners = np.array([low, high], dtype=np.float64)
-        if not self.grid.locate(corners)[1].all():
-            return self._trivial[0]
-        first, last = self.grid.places(corners)
-        return float(self.floors.reshape(self.grid.shape)[tuple(map(slice, first, last + 1))].min())
+        return self.grid.least_over(self.floors, low, high, self._trivial[0])
 
     def assess(self, states: Floats) -> tuple[Floats, Floats]:
         lower = self.lower(states)
@@ -51,7 +48,10 @@ def grid_arrays(grid: Grid, name: str) -> dict[str, Array]:
 
 def stored_grid(arrays: Mapping[str, Array], name: str, width: int) -> Grid:
     edges = [stored(arrays, f"{name}{j}", (None,)) for j in range(width)]
-    if not all(len(e) > 1 and np.isfinite(e).all() and (np.diff(e) >= 0).all() for e in edges):
+    if not all(
+        1 < len(e) <= MOST_PER_AXIS + 1 and np.isfinite(e).all() and (np.diff(e) >= 0).all()
+        for e in edges
+    ):
         raise ValueError(f"its arrays {name!r} are damaged")
     return Grid(edges)
 

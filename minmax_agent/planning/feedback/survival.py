@@ -1,0 +1,78 @@
+"""When every step pays the same and episodes can end, no policy beats one that never ends.
+
+A refuge (`bounds/refuge.py`) may prove that where the game on cells cannot. Since it earns the most
+that the cells could promise, a policy may turn to it at any step and keep their promises too.
+"""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Floats
+from minmax_agent.bounds.drift import padded_slopes
+from minmax_agent.bounds.horizon import discounted_steps
+from minmax_agent.bounds.refuge import Drifts, Refuge, find_refuge, tabulate_drifts
+from minmax_agent.geometry.grid import Grid
+from minmax_agent.planning.feedback.layout import cell_counts, even_grid
+from minmax_agent.planning.feedback.tabled import grid_arrays, stored_grid
+from minmax_agent.planning.protocol import Problem, stored
+
+_MOST_CELLS = 2**20
+_MOST_SEQUENCES = 256
+_DEEPEST = 8
+_THINNEST = 1e-100  # side of a region that a search can divide by
+
+
+class Survival(NamedTuple):
+    """From any state with a way into `refuge`, the return is at least `value`: a proof."""
+
+    refuge: Refuge
+    value: float
+
+    @classmethod
+    def find(cls, problem: Problem, grid: Grid, rewards: Floats, floors: Floats) -> Self | None:
+        """A refuge that adds to `floors`, if the cells' least `rewards` are one positive number."""
+        premises, pay = problem.premises(), float(rewards.min())
+        actions, lengths = len(premises.labels), grid.high - grid.low
+        depth = sum(actions**steps <= _MOST_SEQUENCES for steps in range(1, _DEEPEST + 1))
+        declared = premises.lipschitz.slopes and premises.lipschitz.continues_in
+        if not (declared and 0 < pay == rewards.max() and depth > 1 and lengths.min() > _THINNEST):
+            return None
+        value = pay * discounted_steps(problem.horizon, problem.gamma)
+        proved = (floors >= value - pay / 2) @ grid.shares()
+        if proved > 0.5:
+            return None
+        counts = cell_counts(np.ones(len(lengths)), min(grid.size, _MOST_CELLS))
+        even = even_grid(grid.low, grid.high, counts)
+        refuge = find_refuge(even, tabulate_drifts(premises, even), depth)
+        return cls(refuge, value) if refuge.safe.any() else None
+
+    def arrays(self) -> dict[str, Array]:
+        grid, drifts, depth, safe = self.refuge
+        return grid_arrays(grid, "refuge_edges") | {
+            "refuge": safe.view(np.uint8),
+            "refuge_value": np.array([self.value]),
+            "refuge_depth": np.array([depth]),
+            "drift_gaps": drifts.gaps,
+            "drift_ceilings": drifts.ceilings,
+            "drift_pads": drifts.pads,
+        }
+
+    @classmethod
+    def restore(cls, problem: Problem, arrays: Mapping[str, Array]) -> Self | None:
+        if "refuge" not in arrays:
+            return None
+        premises, width = problem.premises(), problem.batch.width
+        grid, slopes = stored_grid(arrays, "refuge_edges", width), padded_slopes(premises)
+        gaps = stored(arrays, "drift_gaps", (width,), below=1024).astype(np.int64)
+        depth = int(stored(arrays, "refuge_depth", (1,), below=_DEEPEST + 1)[0])
+        thin = (grid.high - grid.low).min() <= _THINNEST
+        if thin or min(depth, *gaps) < 1 or slopes.shape != (width, width):
+            raise ValueError("its refuge is damaged")
+        nodes = int(((gaps + 1) ** (slopes > 0).sum(axis=1)).sum())
+        ceilings = stored(arrays, "drift_ceilings", (len(premises.labels), nodes, 2))
+        drifts = Drifts.of(ceilings, gaps, slopes, stored(arrays, "drift_pads", (width,)))
+        safe = stored(arrays, "refuge", (grid.size,), below=2).astype(bool)
+        value = float(stored(arrays, "refuge_value", (1,))[0])
+        return cls(Refuge(grid, drifts, depth, safe), value)
