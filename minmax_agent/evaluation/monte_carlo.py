@@ -8,11 +8,10 @@ import numpy as np
 
 from minmax_agent.arrays import Flags, Floats, Ints
 from minmax_agent.data.batch import Batch
-from minmax_agent.evaluation.rollouts import Question, roll_out
+from minmax_agent.evaluation.rollouts import Move, Question, roll_out
 from minmax_agent.evaluation.subjects import Subject
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import build_tree
-from minmax_agent.planning.local_model.model import Outcome
 from minmax_agent.planning.local_model.units import standard_units
 
 _MOST_TRAJECTORIES = 10
@@ -44,20 +43,19 @@ class _Pool:
     def refill(self, rollouts: int) -> None:
         self._used: Flags = np.zeros((rollouts, len(self._batch)), dtype=bool)
 
-    def take(self, running: Ints, states: Floats, actions: Ints) -> Outcome:
+    def take(self, running: Ints, states: Floats, actions: Ints) -> Move:
         points, rows = self._units.points(states), np.empty(len(states), dtype=np.int64)
         for action in np.unique(actions).tolist():
             own = actions == action
             rows[own] = self._nearest_unused(running[own], points[own], action)
         self._used[running, rows] = True
         batch = self._batch
-        reached, rewards = (
-            column[rows].astype(np.float64) for column in (batch.next_observations, batch.rewards)
-        )
-        return Outcome(reached, rewards, 1.0 * batch.terminated[rows], np.zeros(len(rows)))
+        columns = batch.next_observations, batch.rewards, batch.terminated
+        reached, rewards, ends = (column[rows].astype(np.float64) for column in columns)
+        return Move(reached, rewards, ends, np.zeros(len(rows)))
 
     def _nearest_unused(self, running: Ints, points: Floats, action: int) -> Ints:
-        """Look ever farther. Once an action's transitions are all used, the nearest serves again."""
+        """Look ever farther. Once all of an action's are used, the nearest serves again."""
         found, waiting, count = np.empty_like(running), np.arange(len(running)), 8
         while len(waiting):
             rows = self._rows[action][nearest(self._trees[action], points[waiting], count)[1]]

@@ -12,13 +12,22 @@ from minmax_agent.arrays import Floats, Ints
 from minmax_agent.bounds.horizon import discounted_steps
 from minmax_agent.data.batch import Batch
 from minmax_agent.evaluation.subjects import Subject
-from minmax_agent.planning.local_model.model import Outcome
 from minmax_agent.runtime.progress import track
 
-# From the running rollouts, their states and their actions.
-Advance: TypeAlias = Callable[[Ints, Floats, Ints], Outcome]
-
 _NEGLIGIBLE = 1e-3  # a weight, from the discount or from the chance of still running
+
+
+class Move(NamedTuple):
+    """What follows n states and actions."""
+
+    next_states: Floats  # (n, d) if the episode goes on
+    rewards: Floats  # (n,)
+    ends: Floats  # (n,) the chance that the episode terminates
+    risks: Floats  # (n,) 0 where the batch supports the move, up to 1 where it says nothing
+
+
+# From the running rollouts, their states and their actions.
+Advance: TypeAlias = Callable[[Ints, Floats, Ints], Move]
 
 
 @dataclass(frozen=True)
@@ -64,17 +73,17 @@ def roll_out(question: Question, subject: Subject, origins: Ints, advance: Advan
     running, (alive, trust) = np.arange(len(origins)), np.ones((2, len(origins)))
     steps = question.steps
     for step in track(range(steps), "Rolling out"):
-        outcome = advance(running, states[running], choose(step, states, running))
+        move = advance(running, states[running], choose(step, states, running))
         weights, left = question.gamma**step * alive, question.weight_left(step)
         # The last reward of an endless return stands for all that follow.
-        rewards = outcome.rewards * (1 + (left - 1) * (1 - outcome.ends) * (step == steps - 1))
-        lost, trust = trust * outcome.risks, trust * (1 - outcome.risks)
+        rewards = move.rewards * (1 + (left - 1) * (1 - move.ends) * (step == steps - 1))
+        lost, trust = trust * move.risks, trust * (1 - move.risks)
         for total, term in zip(totals, (rewards, trust * rewards, lost, lost * left), strict=True):
             total[running] += weights * term
-        alive = alive * (1 - outcome.ends)
+        alive = alive * (1 - move.ends)
         going = alive > _NEGLIGIBLE / 10
         running, alive, trust = running[going], alive[going], trust[going]
-        states[running] = outcome.next_states[going]
+        states[running] = move.next_states[going]
         if not len(running):
             break
     return totals

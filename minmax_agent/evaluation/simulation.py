@@ -18,9 +18,9 @@ import numpy as np
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.data.batch import Batch
 from minmax_agent.evaluation.results import mean_interval
-from minmax_agent.evaluation.rollouts import Question, Rollouts, roll_out
+from minmax_agent.evaluation.rollouts import Move, Question, Rollouts, roll_out
 from minmax_agent.evaluation.subjects import Subject
-from minmax_agent.planning.local_model.model import Outcome, StepModel
+from minmax_agent.planning.local_model.model import StepModel
 from minmax_agent.runtime.threads import run_each
 
 _ROLLOUTS = 64  # at least, in each model
@@ -57,7 +57,7 @@ class Simulator:
         rollouts, halves, distances = self._roll_out(question, subject, origins, checked)
 
         def per_start(values: Floats) -> Floats:
-            return values.reshape(-1, count).mean(axis=0)
+            return np.asarray(values.reshape(-1, count).mean(axis=0))
 
         returns = per_start(rollouts.returns)
         estimate = float(returns.mean())
@@ -81,7 +81,7 @@ class Simulator:
         edges = count + _CHECKS * np.arange(2)
         distances, visits = np.zeros((2, count))
 
-        def advance(running: Ints, states: Floats, actions: Ints) -> Outcome:
+        def advance(running: Ints, states: Floats, actions: Ints) -> Move:
             draws, cuts = rng.random(count)[twins[running]], [0, *running.searchsorted(edges), None]
             parts = [slice(*ends) for ends in pairwise(cuts)]
             outcomes = [
@@ -93,7 +93,7 @@ class Simulator:
                 whole = self._models[0]
                 distances[own] += whole.support.distances(whole.units.points(states[parts[0]]))
                 visits[own] += 1
-            return Outcome(*map(np.concatenate, zip(*outcomes, strict=True)))
+            return Move(*(np.concatenate([getattr(o, f) for o in outcomes]) for f in Move._fields))
 
         rollouts = roll_out(question, subject, origins[twins], advance)
         own = Rollouts(*(field[:count] for field in rollouts))
@@ -109,7 +109,7 @@ class Simulator:
 
 
 def _halves(batch: Batch, rng: np.random.Generator) -> list[Batch]:
-    """Deal out runs of consecutive steps, which are too alike to be split. Both get every action."""
+    """Deal out runs of consecutive steps, which are too alike to split. Both get every action."""
     run = int(np.clip(len(batch) // _FEWEST_RUNS, 1, _LONGEST_RUN))
     runs = np.cumsum(batch.episode_starts | (np.arange(len(batch)) % run == 0)) - 1
     first = (rng.permutation(runs[-1] + 1) % 2 == 0)[runs]

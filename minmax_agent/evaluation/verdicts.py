@@ -23,7 +23,7 @@ class PerStart(NamedTuple):
     distance: Floats
     unsupported: Floats
 
-    def __getitem__(self, key: Any) -> Any:  # type: ignore[override]
+    def __getitem__(self, key: Any) -> Any:
         return self._asdict()[key] if isinstance(key, str) else tuple.__getitem__(self, key)
 
 
