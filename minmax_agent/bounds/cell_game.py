@@ -9,7 +9,7 @@ import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.cell_steps import ENDS, LEAVES, STAYS, CellSteps
-from minmax_agent.geometry.cubes import cube_sides, fill_cubes
+from minmax_agent.geometry.cubes import EMPTY, cube_sides, fill_cubes, stretches
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.runtime.compilation import kernel
 from minmax_agent.runtime.threads import run_chunks
@@ -22,7 +22,7 @@ class CellGame:
 
     def __init__(self, grid: Grid, steps: CellSteps) -> None:
         self._grid, self._steps = grid, steps
-        self._cubes = np.zeros((int(steps.levels.max()) + 2, grid.size))
+        self._cubes = np.zeros((steps.levels.max() + 1, stretches(len(grid.shape)), grid.size))
 
     def play(
         self,
@@ -37,10 +37,9 @@ class CellGame:
 
         Given `favourites`, `table` is first changed to the best columns; a favourite wins a tie.
         """
-        grid, steps, values = self._grid, self._steps, np.empty(len(later))
-        self._cubes[0] = later
-        fill_cubes(grid, self._cubes)
-        moves = (rewards, steps.fates, steps.boxes, steps.levels, steps.masks)
+        grid, steps, values = self._grid, self._steps, np.zeros(len(later))
+        fill_cubes(grid, later, self._cubes, scratch=values)
+        moves = (rewards, steps.fates, steps.boxes, steps.levels, steps.trims)
         cubes = (self._cubes, cube_sides(grid), grid.strides)
         choice = (table, table if favourites is None else favourites, favourites is not None)
         run_chunks(
@@ -61,10 +60,10 @@ def _play(
     values: Floats,
     span: tuple[int, int],
 ) -> None:
-    rewards, fates, boxes, levels, masks = moves
+    rewards, fates, boxes, levels, trims = moves
     cubes, sides, strides = tables
     table, favourites, free = choice
-    inner, columns, one = len(strides) - 1, rewards.shape[1], np.uint64(1)
+    inner, columns, longest = len(strides) - 1, rewards.shape[1], cubes.shape[1] - 1
     moved = np.zeros(len(strides), dtype=np.int64)
     for cell in range(span[0], span[1]):
         best, held = -np.inf, np.int64(table[cell])
@@ -77,7 +76,7 @@ def _play(
             if fate & LEAVES:
                 later = outside if outside < later else later
             if fate & STAYS:
-                level, mask, at = levels[cell, u], masks[cell, u], 0
+                level, at, strip = levels[cell, u], 0, 0
                 for j in range(inner + 1):
                     at += boxes[cell, u, 0, j] * strides[j]
                     moved[j] = 0
@@ -85,14 +84,26 @@ def _play(
                 length = np.int64(boxes[cell, u, 1, inner]) - np.int64(boxes[cell, u, 0, inner])
                 j = 0
                 while j >= 0:
-                    offset, end = 0, length + 1 - side
-                    while offset <= length:
-                        found = cubes[level, np.uint64(at + (offset if offset < end else end))]
-                        found = np.inf if mask & one else found
+                    start, stop, empty = at, at + length + 1, False
+                    if strip < trims.shape[2]:
+                        start += trims[cell, u, strip, 0]
+                        stop -= trims[cell, u, strip, 1]
+                        empty, strip = trims[cell, u, strip, 0] == EMPTY, strip + 1
+                    if not empty:
+                        run = stop - start
+                        stretch = (run >= 2 * side) + (run >= 4 * side) + (run >= 8 * side)
+                        stretch = stretch if stretch < longest else longest
+                        stop -= side << stretch
+                        found = cubes[level, stretch, np.uint64(stop)]
+                        while True:
+                            later = found if found < later else later
+                            found = cubes[level, stretch, np.uint64(start)]
+                            start += side << stretch
+                            if start >= stop:
+                                break
                         later = found if found < later else later
-                        offset, mask = offset + side, mask >> one
-                    if reward + gamma * later < best:
-                        break
+                        if reward + gamma * later < best:
+                            break
                     j = inner - 1
                     while j >= 0:
                         room = np.int64(boxes[cell, u, 1, j]) - np.int64(boxes[cell, u, 0, j])

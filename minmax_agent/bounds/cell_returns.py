@@ -42,6 +42,8 @@ class CellReturns:
         for done in track(range(len(tables)), "Proving returns"):
             before, values = values, self._step(values, done, table, favourites)
             tables[done] = table
+            if self._outside(done) == self._outside(horizon) and np.array_equal(before, values):
+                return tables[: done + 1], values  # every later stage is this one again
         if horizon == len(tables):
             return tables, values
         done = len(tables)

@@ -19,7 +19,7 @@ from minmax_agent.bounds.consistency import ROUNDING, TOLERANCE
 from minmax_agent.bounds.drift import drift_bounds, padded_error, padded_slopes
 from minmax_agent.bounds.premises import Premises
 from minmax_agent.geometry.balls import Balls, shared_boxes
-from minmax_agent.geometry.cubes import MASK_BITS, cover
+from minmax_agent.geometry.cubes import cover, strips, trim
 from minmax_agent.geometry.envelope import Sweep, raise_cones
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.geometry.neighbours import nearest
@@ -31,6 +31,7 @@ from minmax_agent.runtime.threads import run_chunks
 STAYS, ENDS, LEAVES = 1, 2, 4
 
 _CHUNK = 4096  # cells
+_NEIGHBOURS = (12, 24)  # more in the plane, where trimming can use the thin lenses that they make
 
 
 class CellSteps(NamedTuple):
@@ -40,7 +41,7 @@ class CellSteps(NamedTuple):
     fates: Array  # (cells, columns) uint8: STAYS, ENDS and LEAVES
     boxes: Array  # (cells, columns, 2, d) uint16: the first and last places that a step may reach
     levels: Array  # (cells, columns) uint8: of the cubes that cover that box, as in `cubes.py`
-    masks: Array  # (cells, columns) uint64: those cubes that the step cannot reach
+    trims: Array  # (cells, columns, strips, 2) uint8: the ends of its strips that are out of reach
     nearest: Array  # (cells, columns) int32: a batch row near the cell, for estimates
 
 
@@ -53,18 +54,19 @@ def cell_steps(premises: Premises, grid: Grid, table: Array | None = None) -> Ce
         np.empty(shape, dtype=np.uint8),
         np.empty((*shape, 2, len(grid.shape)), dtype=np.uint16),
         np.empty(shape, dtype=np.uint8),
-        np.empty(shape, dtype=np.uint64),
+        np.empty((*shape, strips(len(grid.shape)), 2), dtype=np.uint8),
         np.empty(shape, dtype=np.int32),
     )
 
     def work(prover: _Prover, cells: Ints, column: int, first: int, last: int) -> None:
         some = cells[first:last]
-        rewards, *others = prover.steps(grid.unravel(some))
+        with np.errstate(over="ignore"):  # a bound that overflows says nothing, rightly
+            rewards, *others = prover.steps(grid.unravel(some))
         steps.rewards[:, some, column] = rewards
         for array, part in zip(steps[1:], others, strict=True):
             array[some, column] = part
 
-    chunk = min(_CHUNK, max(grid.size // 16, 256))
+    chunk = min(_CHUNK, max(grid.size // 32, 256))
     for action in track(range(len(premises.labels)), "Bounding each cell's step"):
         cells = np.arange(grid.size) if table is None else np.flatnonzero(table == action)
         if len(cells):
@@ -108,21 +110,25 @@ class _Prover:
         low, high = grid.corners(places)
         centres, halves = (low + high) / 2 / scale, (high - low) / 2 / scale
         rewards = np.array([self._least_rewards(centres, halves, sign) for sign in self._cones])
-        distances, chosen = nearest(self._tree, centres, 2 + 3 * width)
+        distances, chosen = nearest(self._tree, centres, _NEIGHBOURS[width == 2])
         low, high = self._images(places, centres, self._balls(chosen, distances, 0.0))
         spread = self._spread(halves)
         fates, boxes = _landing(
             self._premises, grid, (low - spread) * scale, (high + spread) * scale
         )
 
-        # Only in the plane are a mask's cubes small enough to follow the balls' outline.
-        most = np.zeros(len(places), dtype=np.int64)
-        if width == 2:
-            most[fates & STAYS > 0] = MASK_BITS
-            offsets = np.abs(self._states.take(chosen, axis=0) - centres[:, None])
-            distances = _lengths(offsets + halves[:, None])
-        cubes = cover(grid, scale, boxes, self._balls(chosen, distances, self._error), most)
-        return CellSteps(rewards, fates, boxes, *cubes, self._rows[chosen[:, 0]])
+        levels, trims = cover(grid, boxes), np.empty((len(places), 0, 2), dtype=np.uint8)
+        if strips(width):
+            balls = self._balls(chosen, self._farthest(chosen, centres, halves), self._error)
+            trims = trim(grid, scale, boxes, levels, balls)
+        return CellSteps(rewards, fates, boxes, levels, trims, self._rows[chosen[:, 0]])
+
+    def _farthest(self, chosen: Ints, centres: Floats, halves: Floats) -> Floats:
+        """(n, k) δ_k, an axis at a time, which is far faster than all at once."""
+        squares = np.zeros(chosen.shape)
+        for states, centre, half in zip(self._states.T, centres.T, halves.T, strict=True):
+            squares += (np.abs(states[chosen] - centre[:, None]) + half[:, None]) ** 2
+        return np.sqrt(squares)
 
     def _least_rewards(self, centres: Floats, halves: Floats, sign: float) -> Floats:
         premises, group = self._premises, self._group

@@ -6,7 +6,6 @@ cell found for a point holds it exactly, and a point between two others gets a c
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 
 import numpy as np
 
@@ -57,11 +56,6 @@ class Grid:
             return outside
         first, last = self.unravel(cells)
         return float(values.reshape(self.shape)[tuple(map(slice, first, last + 1))].min())
-
-    def shares(self) -> Floats:
-        """(cells,) each cell's share of the region's volume, which must not be 0."""
-        widths = (np.diff(axis) / (axis[-1] - axis[0]) for axis in self.edges)
-        return np.ravel(reduce(np.multiply.outer, widths))
 
     def middles(self) -> list[Floats]:
         """The coordinates of the centres, axis by axis."""

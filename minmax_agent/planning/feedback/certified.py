@@ -51,7 +51,7 @@ class Certified(Tabled):
     def upper(self, states: Floats) -> Floats:
         """(n,) proofs: the table earns at most this from each start."""
         cells, inside = self.grid.locate(states)
-        return np.where(inside, self._ceilings[cells], self._trivial[1])
+        return np.where(inside, self._ceilings[cells], self.trivial[1])
 
     def assess(self, states: Floats) -> tuple[Floats, Floats]:
         lower, estimate = super().assess(states)

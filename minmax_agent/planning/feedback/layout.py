@@ -8,7 +8,7 @@ import numpy as np
 from minmax_agent.arguments import check_box, check_finite
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.bounds.cell_steps import continuing_box
-from minmax_agent.geometry.cubes import LEVELS
+from minmax_agent.geometry.cubes import LEVELS, stretches, strips
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.planning.protocol import Problem
 from minmax_agent.runtime.memory import require_memory
@@ -18,7 +18,7 @@ MEMORY_BUDGET = 1e9  # bytes, by default
 MOST_PER_AXIS = 4096
 
 _MOST_TABLES = 128
-_CELLS_PER_TRANSITION = 30  # past this, the gaps in the data cost far more than the cells
+_CELLS_PER_TRANSITION = 20  # past this, the gaps in the data cost far more than the cells
 _WITH_SLOPES = 8  # times as many, since slopes bridge those gaps
 _FEWEST_CELLS = 10_000
 _ROUGHER = 10  # times fewer cells
@@ -53,7 +53,8 @@ def lay_out(problem: Problem) -> Layout:
     budget = float(problem.options.get("memory_budget", MEMORY_BUDGET))
 
     per_table = table_type(problem).itemsize
-    per_cell = actions * (4 * width + 34) + 8 * (LEVELS + 10) + (16 * width if sloped else 0)
+    per_cell = actions * (4 * width + 2 * strips(width) + 26) + (16 * width if sloped else 0)
+    per_cell += 8 * (LEVELS * stretches(width) + 10)
     if budget < per_cell + per_table:
         raise ValueError(
             f"memory_budget is {budget:g} bytes, and one cell takes {per_cell + per_table}; "

@@ -8,6 +8,7 @@ import numpy as np
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.cell_returns import CellReturns
 from minmax_agent.bounds.cell_steps import cell_steps
+from minmax_agent.bounds.horizon import discounted_steps
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.planning.feedback.focus import focused_grid
 from minmax_agent.planning.feedback.layout import Layout, lay_out, table_type
@@ -40,15 +41,12 @@ class Feedback(Tabled):
     @classmethod
     def fit(cls, problem: Problem) -> Self:
         layout = lay_out(problem)
-        premises, grid = problem.premises(), _focus(problem, layout)
+        premises, (grid, survival) = problem.premises(), _survey(problem, layout)
         steps = cell_steps(premises, grid)
         nominal = Nominal(problem, grid, steps.nearest)
         favourites = nominal.favourites()
         returns = CellReturns(grid, steps, premises.lipschitz, problem.gamma)
         tables, floors = returns.best(problem.horizon, favourites, layout.tables)
-        rewards = steps.rewards
-        del steps, returns  # a refuge takes their share of the memory budget
-        survival = Survival.find(problem, grid, rewards, floors)
         return cls(problem, (grid, floors, nominal), tables, favourites, survival)
 
     def arrays(self) -> dict[str, Array]:
@@ -91,9 +89,16 @@ class Feedback(Tabled):
         return actions.astype(np.int64)
 
 
-def _focus(problem: Problem, layout: Layout) -> Grid:
+def _survey(problem: Problem, layout: Layout) -> tuple[Grid, Survival | None]:
+    """Solve roughly, to choose the grid; and find a refuge if that leaves much unproved."""
     premises, horizon = problem.premises(), min(problem.horizon or _ROUGH_STEPS, _ROUGH_STEPS)
-    steps = cell_steps(premises, layout.rough)
-    returns = CellReturns(layout.rough, steps, premises.lipschitz, problem.gamma)
-    tables, _ = returns.best(horizon, np.zeros(layout.rough.size, table_type(problem)), horizon)
-    return focused_grid(problem, layout, steps, tables[-1])
+    rough, steps = layout.rough, cell_steps(premises, layout.rough)
+    returns = CellReturns(rough, steps, premises.lipschitz, problem.gamma)
+    tables, floors = returns.best(horizon, np.zeros(rough.size, table_type(problem)), horizon)
+    whole = steps.rewards.max() * discounted_steps(horizon, problem.gamma)
+    proved = np.isclose(floors, whole).mean()
+    settled = proved > 0.5 and horizon == problem.horizon
+    survival = None if settled else Survival.find(problem, layout, steps.rewards)
+    if survival and survival.refuge.safe.mean() > 2 * proved:
+        return rough, survival  # finer cells would cost much and add little
+    return focused_grid(problem, layout, steps, tables[-1]), survival

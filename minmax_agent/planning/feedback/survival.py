@@ -13,8 +13,7 @@ from minmax_agent.arrays import Array, Floats
 from minmax_agent.bounds.drift import padded_slopes
 from minmax_agent.bounds.horizon import discounted_steps
 from minmax_agent.bounds.refuge import Drifts, Refuge, find_refuge, tabulate_drifts
-from minmax_agent.geometry.grid import Grid
-from minmax_agent.planning.feedback.layout import cell_counts, even_grid
+from minmax_agent.planning.feedback.layout import Layout, cell_counts, even_grid
 from minmax_agent.planning.feedback.tabled import grid_arrays, stored_grid
 from minmax_agent.planning.protocol import Problem, stored
 
@@ -31,21 +30,20 @@ class Survival(NamedTuple):
     value: float
 
     @classmethod
-    def find(cls, problem: Problem, grid: Grid, rewards: Floats, floors: Floats) -> Self | None:
-        """A refuge that adds to `floors`, if the cells' least `rewards` are one positive number."""
-        premises, pay = problem.premises(), float(rewards.min())
-        actions, lengths = len(premises.labels), grid.high - grid.low
+    def find(cls, problem: Problem, layout: Layout, rewards: Floats) -> Self | None:
+        """A refuge, if there is one and all steps pay alike, by the least `rewards` of cells."""
+        premises, pay, grid = problem.premises(), float(rewards.min()), layout.rough
+        lipschitz, actions = premises.lipschitz, len(premises.labels)
+        everywhere = lipschitz.reward == 0 or lipschitz.reward_range == (pay, pay)
+        if not (lipschitz.slopes and lipschitz.continues_in and everywhere):
+            return None
         depth = sum(actions**steps <= _MOST_SEQUENCES for steps in range(1, _DEEPEST + 1))
-        declared = premises.lipschitz.slopes and premises.lipschitz.continues_in
-        if not (declared and 0 < pay == rewards.max() and depth > 1 and lengths.min() > _THINNEST):
+        if not 0 < pay == rewards.max() or depth < 2 or (grid.high - grid.low).min() <= _THINNEST:
             return None
-        value = pay * discounted_steps(problem.horizon, problem.gamma)
-        proved = (floors >= value - pay / 2) @ grid.shares()
-        if proved > 0.5:
-            return None
-        counts = cell_counts(np.ones(len(lengths)), min(grid.size, _MOST_CELLS))
+        counts = cell_counts(np.ones(len(grid.shape)), min(layout.counts.prod(), _MOST_CELLS))
         even = even_grid(grid.low, grid.high, counts)
         refuge = find_refuge(even, tabulate_drifts(premises, even), depth)
+        value = pay * discounted_steps(problem.horizon, problem.gamma)
         return cls(refuge, value) if refuge.safe.any() else None
 
     def arrays(self) -> dict[str, Array]:

@@ -17,20 +17,20 @@ class Tabled(ClosedLoop):
 
     def __init__(self, problem: Problem, grid: Grid, floors: Floats, nominal: Nominal) -> None:
         self.grid, self.floors, self._nominal = grid, floors, nominal
-        self._trivial = return_range(problem.premises().lipschitz, problem.horizon, problem.gamma)
+        self.trivial = return_range(problem.premises().lipschitz, problem.horizon, problem.gamma)
 
     def lower(self, states: Floats) -> Floats:
         """(n,) proofs: the policy earns at least this from each start."""
         cells, inside = self.grid.locate(states)
-        return np.where(inside, self.floors[cells], self._trivial[0])
+        return np.where(inside, self.floors[cells], self.trivial[0])
 
     def lower_over(self, low: Floats, high: Floats) -> float:
         """A proof: the policy earns at least this from every start in the box."""
-        return self.grid.least_over(self.floors, low, high, self._trivial[0])
+        return self.grid.least_over(self.floors, low, high, self.trivial[0])
 
     def assess(self, states: Floats) -> tuple[Floats, Floats]:
         lower = self.lower(states)
-        return lower, np.clip(self._nominal.estimate(self.act, states), lower, self._trivial[1])
+        return lower, np.clip(self._nominal.estimate(self.act, states), lower, self.trivial[1])
 
     def forecast(self, states: Floats, steps: int) -> Ints:
         return self._nominal.forecast(self.act, states, steps)
