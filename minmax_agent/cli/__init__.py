@@ -17,6 +17,7 @@ _COMMANDS = (
     agents.plan,
     studies.bound,
     agents.run,
+    studies.evaluate,
     studies.compare,
 )
 # Arguments that the library's messages name, and the options that stand for them here.

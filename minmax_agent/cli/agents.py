@@ -1,5 +1,6 @@
 """Commands that fit an agent and use it."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
@@ -80,8 +81,7 @@ def plan(
     names = ("actions", "lower", "proved_by", "estimate", "optimal", "transitions")
     result, text = {name: getattr(found, name) for name in names}, repr(found)
     if upper:
-        proves = isinstance(loaded, MinMaxAgent)
-        result["upper"] = loaded.upper_bound(state) if proves else float("inf")
+        result["upper"] = loaded.upper_bound(state) if isinstance(loaded, MinMaxAgent) else math.inf
         text += f"\n  upper     {rounded_up(result['upper'])} (no policy earns more)"
     show(result, text, as_json)
 
@@ -126,7 +126,7 @@ def run(
         "returns": played.returns,
         "lengths": played.lengths,
     }
-    proof = "proved" if played.lower.min() > -float("inf") else "nothing is proved"
+    proof = "proved" if played.lower.min() > -math.inf else "nothing is proved"
     lines = [
         ("episodes", f"{trial.episodes:,}, of {played.lengths.mean():.4g} steps on average"),
         ("return", f"{mean:.6g} (gamma {trial.gamma:g}; 95% interval {low:.6g} to {high:.6g})"),

@@ -18,6 +18,8 @@ def _strict(value: Any) -> Any:
     """JSON has no infinity; Python's `float` and JavaScript's `Number` both read these strings."""
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if hasattr(value, "_asdict"):
+        value = value._asdict()
     if isinstance(value, dict):
         return {key: _strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from minmax_agent.cli import options, values
 from minmax_agent.cli.agents import METHODS, new_agent
 from minmax_agent.cli.options import grouped, option
-from minmax_agent.cli.printing import facts, show
+from minmax_agent.cli.printing import show
 
 if TYPE_CHECKING:
     from minmax_agent.bounds.lipschitz import Lipschitz
@@ -32,7 +32,6 @@ def bound(
     Example:
       minmax bound linear.npz --start 0.5772,0.5772 --actions 1,0 --dynamics 1 --reward 1.42
     """
-    from minmax_agent.bounds.digits import rounded_down, rounded_up
     from minmax_agent.bounds.sequence import bound_return
 
     if lipschitz is None:
@@ -42,12 +41,65 @@ def bound(
     bounds = bound_return(
         batch, state, sequence, lipschitz, method, gamma=gamma, time_limit=solver_seconds
     )
-    lines = [
-        ("lower", f"{rounded_down(bounds.lower)} (proved by {bounds.proved_by})"),
-        ("upper", f"{rounded_up(bounds.upper)} (proved by {bounds.upper_proved_by})"),
-        ("assuming", repr(lipschitz)),
-    ]
-    show(asdict(bounds), facts(lines), as_json)
+    show(asdict(bounds), f"{bounds}\n  assuming    {lipschitz}", as_json)
+
+
+@grouped(read=options.log_reader, lipschitz=options.constants)
+def evaluate(
+    read: Callable[[], "Batch"],
+    lipschitz: "Lipschitz | None",
+    policy: Annotated[
+        list[str] | None, option("A saved agent, or module:function. Repeat it to rank.", "POLICY")
+    ] = None,
+    actions: Annotated[list[str] | None, option("An action sequence. Repeat it.", "A,A")] = None,
+    method: Annotated[str, option("local-model, monte-carlo or fqe.", "NAME")] = "local-model",
+    starts: options.Starts = None,
+    horizon: options.Horizon = None,
+    gamma: options.Gamma = None,
+    table: Annotated[
+        str | None, option("Save the best policy's table on cells, as an agent.", "FILE")
+    ] = None,
+    seed: options.Seed = 0,
+    force: options.Force = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Estimate policies' returns from a log alone, and rank them.
+
+    With --dynamics and --reward it also proves bounds: for a feedback policy, on its table.
+
+    \b
+    Example:
+      minmax evaluate batch.npz --policy agent.npz --horizon 20
+    """
+    from minmax_agent.evaluation.offline import rank_offline
+
+    if not policy and not actions:
+        raise ValueError("There is nothing to evaluate; pass --policy or --actions.")
+    if table is not None and not (lipschitz and policy):
+        raise ValueError(
+            "--table is the policy that a proof is about; pass --policy and constants."
+        )
+    options.check_outputs(force, table)
+    batch = read()
+    named: dict[str, Any] = {text: values.policy(text) for text in policy or []}
+    named |= {text: values.actions(text, batch) for text in actions or []}
+    ranking = rank_offline(
+        named,
+        batch,
+        values.starts(starts),
+        horizon=horizon,
+        gamma=gamma,
+        lipschitz=lipschitz,
+        method=method,
+        seed=seed,
+    )
+    best = ranking[ranking.best]
+    result = {"method": best.method, "horizon": best.horizon, "gamma": best.gamma}
+    show(result | {"rows": ranking.rows}, repr(best if len(named) == 1 else ranking), as_json)
+    if table is not None:
+        if best.table is None:
+            raise ValueError(f"The proof for {ranking.best} needs no table; leave out --table.")
+        best.table.save(table)
 
 
 @grouped(make=options.env_maker, lipschitz=options.constants)

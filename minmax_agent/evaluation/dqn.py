@@ -17,7 +17,7 @@ from minmax_agent.arrays import Array
 from minmax_agent.data.batch import Batch
 from minmax_agent.runtime.progress import track
 
-_ROUNDS = 100  # copies to the target network, each a step of value iteration
+_ROUNDS = 25  # copies to the target network; with 100, values diverge on small batches
 _MINIBATCH = 128
 _global_generators = threading.Lock()
 
@@ -31,7 +31,7 @@ class DQNAgent:
 
     Args:
         gamma: the discount.
-        steps: gradient steps; by default two per transition, from 1,000 to 20,000.
+        steps: gradient steps; by default two per transition, from 4,000 to 20,000.
     """
 
     def __init__(self, *, gamma: float = 0.99, steps: int | None = None, seed: int = 0) -> None:
@@ -51,7 +51,7 @@ class DQNAgent:
         states = batch.observations.astype(np.float64)
         centre, spread = states.mean(axis=0), states.std(axis=0)
         spread[spread == 0] = 1
-        steps = self.steps or int(np.clip(2 * len(batch), 1_000, 20_000))
+        steps = self.steps or int(np.clip(2 * len(batch), 4_000, 20_000))
         with _isolated():
             model = _model(batch, centre, spread, self.gamma, self.seed)
             for count in track(np.diff(np.linspace(0, steps, _ROUNDS + 1, dtype=int)), "DQN"):

@@ -10,9 +10,12 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from minmax_agent.arrays import Flags, Floats, Ints
+from minmax_agent.bounds.consistency import smallest_constants
 from minmax_agent.bounds.digits import rounded_up
 from minmax_agent.bounds.lipschitz import Lipschitz
+from minmax_agent.bounds.premises import Premises
 from minmax_agent.data.batch import Batch
+from minmax_agent.data.rounding import last_decimal
 from minmax_agent.runtime.progress import track
 from minmax_agent.runtime.text import aligned
 
@@ -21,6 +24,7 @@ _PAIR_CELLS = 100_000  # rows × coordinates of one action that are searched for
 _STARTS = 2_000  # episode starts that a jump's landing is compared with
 _STEEP = 10  # times the usual, from which a pair or a move is suspect
 _QUADRATIC_WIDTH = 8  # above it, the model of moves is linear
+_RESOLUTION = 1e-6  # distances below it count as rounding
 _SHOWN = 5
 _SHOWN_COORDINATES = 12
 
@@ -34,7 +38,8 @@ class Inspection:
             logged state to the nearest other state at which that action was taken.
         returns: the mean, least and greatest sum of rewards of the episodes that ended.
         states: each coordinate's least, mean and greatest value, and standard deviation.
-        constants: the smallest `dynamics` and `reward` that the data allow, or why there are none.
+        constants: the smallest `dynamics` and `reward` that the data allow, with the errors of
+            rounding if the data need them; or the `error` that says why there are none.
         noisy_pairs: rows with one action and nearly one state, but unlike outcomes; worst first.
         missed_ends: rows that jump to where episodes start, and are not marked as ends.
     """
@@ -57,10 +62,10 @@ class Inspection:
         returns = "no episode ends in this log"
         if self.returns:
             returns = "mean {mean:.6g}, from {least:.6g} to {greatest:.6g}".format(**self.returns)
-        constants = self.constants.get("error") or (
-            f"dynamics {rounded_up(self.constants['dynamics'])}, "
-            f"reward {rounded_up(self.constants['reward'])} at least; the true ones can be larger"
-        )
+        constants = self.constants.get("error")
+        if constants is None:
+            claims = (f"{name} {rounded_up(value)}" for name, value in self.constants.items())
+            constants = f"{', '.join(claims)} (the least; the true ones can be larger)"
         pairs = [f"{first} and {second}" for first, second in self.noisy_pairs]
         lines = [
             ("transitions", f"{self.transitions:,} ({self.dropped:,} dropped)"),
@@ -108,6 +113,9 @@ def inspect_batch(batch: Batch) -> Inspection:
     counts = np.bincount(batch.action_indices)
     groups = np.split(np.argsort(batch.action_indices, kind="stable"), np.cumsum(counts)[:-1])
 
+    rounding = last_decimal(raw) + batch.precision[0] * np.abs(raw).max(axis=0)
+    blur = max(_RESOLUTION, float(np.linalg.norm(rounding / unit * (spread > 0))))
+
     actions, pairs, missed = [], [], []
     for label, rows in track(
         zip(batch.labels.tolist(), groups, strict=True), "Inspecting", len(groups)
@@ -115,7 +123,7 @@ def inspect_batch(batch: Batch) -> Inspection:
         action = _Action(rows, states[rows], following[rows])
         jumps = _jumps(action, ~batch.terminated[rows] & ~batch.truncated[rows], starts)
         actions.append({"label": label, "count": len(rows), **_gaps(action, states)})
-        pairs += _steep_pairs(action, batch, jumps)
+        pairs += _steep_pairs(action, batch, jumps, blur)
         missed += jumps.tolist()
     returns = batch.episode_returns
     columns = zip(raw.min(axis=0), centre, raw.max(axis=0), spread, strict=True)
@@ -143,10 +151,21 @@ def _summary(values: Floats) -> dict[str, float]:
 
 
 def _constants(batch: Batch) -> dict[str, Any]:
-    try:
-        return Lipschitz.from_batch(batch).claims()
-    except ValueError as error:
-        return {"error": str(error)}
+    """If the numbers cannot be exact, they may still be rounded to their last decimal."""
+    rounded = Lipschitz(
+        0,
+        0,
+        state_error=last_decimal(batch.observations) / 2 * batch.width**0.5,
+        reward_error=last_decimal(batch.rewards) / 2,
+    )
+    for errors in dict.fromkeys((Lipschitz(0, 0), rounded)):
+        try:
+            dynamics, reward = smallest_constants(Premises(batch, errors))
+        except ValueError as error:
+            reason = str(error)
+        else:
+            return errors.claims() | {"dynamics": dynamics, "reward": reward}
+    return {"error": reason}
 
 
 def _sample(rows: Ints, most: int) -> Ints:
@@ -190,8 +209,13 @@ def _jumps(action: _Action, unmarked: Flags, starts: KDTree) -> Ints:
     return np.asarray(rows[odd[landing < lengths[odd] / 2]])
 
 
-def _steep_pairs(action: _Action, batch: Batch, jumps: Ints) -> list[tuple[float, int, int]]:
-    """Nearest pairs whose outcomes differ far more than usual, each after minus its steepness."""
+def _steep_pairs(
+    action: _Action, batch: Batch, jumps: Ints, blur: float
+) -> list[tuple[float, int, int]]:
+    """Nearest pairs whose outcomes differ far more than usual, each after minus its steepness.
+
+    Rounding makes distances below `blur` meaningless.
+    """
     sound = np.flatnonzero(~np.isin(action.rows, jumps))
     chosen = _sample(sound, max(2, _PAIR_CELLS // batch.width))
     if len(chosen) < 2:
@@ -207,8 +231,10 @@ def _steep_pairs(action: _Action, batch: Batch, jumps: Ints) -> list[tuple[float
     apart = np.linalg.norm(states - states[partners], axis=1)
     outcomes = np.nan_to_num(np.linalg.norm(following - following[partners], axis=1))
     rewards = batch.rewards[rows].astype(np.float64)
-    unequal = (apart == 0) & ~np.isclose(rewards, rewards[partners], atol=0)
-    slopes = np.where(unequal, np.inf, outcomes / np.maximum(apart, 1e-5))  # past rounding
+    unequal = (apart == 0) & ~np.isclose(
+        rewards, rewards[partners], atol=_STEEP * last_decimal(rewards)
+    )
+    slopes = np.where(unequal, np.inf, outcomes / np.maximum(apart, blur))
     usual = max(1.0, np.median(slopes[apart > 0])) if apart.any() else 1.0
     steep = np.flatnonzero(slopes > _STEEP * usual)
     ends = np.sort([rows[steep], rows[partners[steep]]], axis=0).tolist()

@@ -92,6 +92,22 @@ def test_bound_agrees_with_the_talk(result, method, lower):
     assert found["lower"] == pytest.approx(lower)
 
 
+def test_the_exact_bound_s_worst_case_is_strict_json(result):
+    found = result(f"bound linear.npz {START} --actions 1,0 {CONSTANTS} --method exact")
+    assert found["worst_case"]["total"] == pytest.approx(2.93712, abs=1e-2)
+
+
+def test_evaluate_ranks_sequences_and_functions(folder, result):
+    (folder / "idle_rule.py").write_text("def rest(observation):\n    return 0\n")
+    line = f"evaluate linear.npz {START} {CONSTANTS} --policy idle_rule:rest --horizon 2"
+    rows = result(f"{line} --actions 1,0")["rows"]
+    assert [row["policy"] for row in rows] == ["1,0", "idle_rule:rest"]
+    for row, truth in zip(rows, (2.93712, 2.3088), strict=True):
+        assert float(row["lower"]) - 1e-9 <= truth <= float(row["upper"]) + 1e-9
+    result(f"{line} --table table")
+    assert result("run table minmax/Linear-v0")["mean_return"] == pytest.approx(2.3088)
+
+
 def test_every_claim_has_an_option():
     claims = (
         "--dynamics 9 --reward 9 --scale 1,2 --reward-range -1,5 --state-error 0.1 "
@@ -190,6 +206,8 @@ def test_nothing_is_overwritten_unasked(folder, line, capsys):
         ("run agent CartPole-v1", "has shape"),
         (f"bound linear.npz {START} --actions 7 {CONSTANTS}", "lacks"),
         (f"bound linear.npz {START} --actions 1", "both constants"),
+        ("evaluate linear.npz", "nothing to evaluate"),
+        ("evaluate linear.npz --actions 7", "lacks"),
         ("compare CartPole-v1 --sizes 1.5", "whole numbers"),
     ],
 )

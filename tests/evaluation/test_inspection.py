@@ -47,3 +47,12 @@ def test_one_terminal_row_is_described_and_drawn(tmp_path):
     figure = batch_overview(batch, [0])
     figure.savefig(tmp_path / "batch.png")
     assert figure.axes[2].lines[0].get_ydata().tolist() == [2]
+
+
+def test_rounding_is_no_noise():
+    states = np.random.default_rng(0).random(2000)
+    rounded, following = np.round([states, 0.9 * states], 3)
+    report = inspect_batch(Batch(rounded, [0] * 2000, following, following))
+    assert report.noisy_pairs == []
+    assert report.constants["state_error"] == report.constants["reward_error"] == 0.0005
+    assert 0.85 < report.constants["dynamics"] <= 0.9
