@@ -88,13 +88,7 @@ class Batch:
         choices = _column("actions", as_labels(actions), count).copy()
         ended = _flags("terminated", terminated, count)
 
-        check_finite("observations", states)
-        check_finite("rewards", payoffs)
-        check_finite(
-            "next_observations",
-            np.where(ended[:, None] & np.isnan(next_states), 0, next_states),
-            "repair or drop that row (only a terminated transition may lack it, as NaN)",
-        )
+        _check_values(states, payoffs, next_states, ended)
         labels, action_indices = index_labels(choices)
         self.__setstate__(
             {
@@ -240,13 +234,24 @@ class Batch:
         """The plain sum of rewards of each episode that is terminated or truncated."""
         firsts = np.flatnonzero(self.episode_starts)
         ended = (self.terminated | self.truncated)[np.append(firsts[1:], len(self)) - 1]
-        sums: Floats = np.add.reduceat(self.rewards.astype(np.float64), firsts)
-        return sums[ended]
+        return np.asarray(np.add.reduceat(self.rewards.astype(np.float64), firsts)[ended])
 
 
 def _as_floats(values: Array) -> Array:
     dtype = values.dtype.newbyteorder("=") if dtype_rounding(values) else np.dtype(np.float64)
     return np.array(values, dtype=dtype, order="C")
+
+
+def _check_values(states: Array, rewards: Array, next_states: Array, ended: Flags) -> None:
+    check_finite("observations", states)
+    check_finite("rewards", rewards)
+    # The permitted NaNs are set aside in place, since a copy of a large batch is slow.
+    rows = np.flatnonzero(ended)
+    finals = next_states[rows]
+    next_states[rows] = np.where(np.isnan(finals), 0, finals)
+    fix = "repair or drop that row (only a terminated transition may lack it, as NaN)"
+    check_finite("next_observations", next_states, fix)
+    next_states[rows] = finals
 
 
 def _shape(given: Array, declared: tuple[int, ...] | None) -> tuple[int, ...]:

@@ -69,9 +69,10 @@ def labels(cells: Array, decimal: str = ".") -> Array:
     if cells.dtype.kind in "biuf":
         return cells
     items = cells.tolist()
-    if not any(isinstance(item, str | bytes) for item in items):
+    kinds = set(map(type, items))
+    if not any(issubclass(kind, str | bytes) for kind in kinds):
         return numbers(cells)
-    texts, codes = _distinct([item if type(item) is str else _label(item) for item in items])
+    texts, codes = _distinct(items if kinds == {str} else list(map(_label, items)))
     texts = [unicodedata.normalize("NFC", text.strip()) for text in texts]
     counts = np.bincount(codes)
     numeric = [_is_numeric(text, decimal) for text in texts]

@@ -17,8 +17,7 @@ _NAMES = {
     "is_terminal is_terminated | term",
     "truncated": "truncated truncateds truncation truncations timeout timeouts time_out time_outs "
     "is_truncated time_limit_truncated | trunc",
-    "done": "done dones is_done episode_terminals episode_end episode_ends episode_done "
-    "game_over | end",
+    "done": "done dones is_done episode_terminals episode_end episode_ends episode_done game_over",
     "starts": "episode_start episode_starts is_first",
     "episode": "episode_id episode_ids episode episodes episode_index episode_idx episode_number "
     "episode_num episode_no eps_id ep_id trajectory_id trajectory traj_id mdp_id | ep traj",

@@ -26,13 +26,30 @@ def apparent_rounding(values: Array) -> float:
     if values.dtype != np.float64:
         return dtype_rounding(values)
     rows = values.reshape(len(values), -1)
-    fractional = np.abs(rows - np.rint(rows)) > 0
-    return max(_column_rounding(rows[:, j], fractional[:, j]) for j in range(rows.shape[1]))
+    return max(map(_column_rounding, rows.T))
 
 
-def _column_rounding(column: Array, fractional: Array) -> float:
-    places = np.flatnonzero(fractional)
-    sample = np.unique(column[places[:: len(places) // _SAMPLE + 1]])
+def last_decimal(values: Array) -> float:
+    """The unit of the last decimal, if all values have from 2 to 6 decimals; else 0.
+
+    Such numbers may be exact or rounded, and only their owner knows which.
+    """
+    sample = _fractions(values.astype(np.float64).ravel())
+    needed = next((k for k in range(7) if (np.round(sample, k) == sample).all()), 0)
+    return 10.0**-needed if needed >= 2 else 0.0
+
+
+def _fractions(column: Array) -> Array:
+    """Some of the column's distinct values that are not whole, from all over it."""
+    found = column[:: len(column) // (10 * _SAMPLE) + 1]
+    if np.count_nonzero(np.abs(found - np.rint(found)) > 0) < _SAMPLE:
+        found = column
+    found = found[np.abs(found - np.rint(found)) > 0]
+    return np.unique(found[:: len(found) // _SAMPLE + 1])
+
+
+def _column_rounding(column: Array) -> float:
+    sample = _fractions(column)
     digits = max(map(_significant_digits, sample.tolist()), default=0)
     if digits < _TYPED_DIGITS or (digits == _TYPED_DIGITS and len(sample) < _MANY):
         return 0.0

@@ -90,12 +90,16 @@ def table_log(table: Table) -> Log:
     if "terminated" in marks and _ends_as_d3rlpy(table):
         marks["terminated"] &= marks["done"]
     observations = _side_by_side(states)
+    next_observations = None
+    if following:
+        next_observations = _shaped_like(observations, _side_by_side(following), table)
+        _check_whole_or_absent(next_observations, cite)
     return Log(
         observations,
         actions,
         rewards,
         cite,
-        _shaped_like(observations, _side_by_side(following), table) if following else None,
+        next_observations,
         episodes=combine_keys([*read.get("episode", {}).values()]),
         streams=combine_keys([*read.get("stream", {}).values()]),
         steps=single("step"),
@@ -176,6 +180,13 @@ def _check_filled(table: Table, role: str, index: int, values: Array, bare: Flag
     rows = np.flatnonzero(blank if role in ("observations", *KEY_ROLES) else blank & ~bare)
     if rows.size:
         raise ValueError(f"{table.cite(rows[0], index)} is blank or NaN; fill in its value.")
+
+
+def _check_whole_or_absent(following: Array, cite: Callable[[int, str], str]) -> None:
+    width = following[0].size
+    rows, blanks = np.unique(np.flatnonzero(np.isnan(following)) // width, return_counts=True)
+    for row in rows[blanks < width][:1]:
+        raise ValueError(f"{cite(row, 'next_observations')} is blank or NaN; fill in its value.")
 
 
 def _ends_as_d3rlpy(table: Table) -> bool:

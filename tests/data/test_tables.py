@@ -113,6 +113,7 @@ def test_a_vector_may_be_printed_in_one_cell(cell):
         ({"terminated": ["no", "maybe"]}, "holds 'maybe'; write true or false"),
         ({"episode": ["a", None]}, "row 1, column 'episode' is blank"),
         ({"next_obs": [[0, 1], [1, 2]]}, "restore the missing columns"),
+        ({"obs": [[0, 1]] * 2, "next_obs": [[0, 1], [0, None]]}, "row 1, column 'next_obs' is"),
         ({"reward": [1]}, "one row per step"),
     ],
 )

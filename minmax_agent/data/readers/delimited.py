@@ -1,7 +1,7 @@
 """CSV and its kin. The header is the line, and the separator the mark, that give the most names.
 
-DuckDB parses the plain numbers and flags. A column with any other cell is fetched as text for
-`cells`, which reads it or says what is wrong with it.
+DuckDB parses the plain numbers, flags and lists. A column with any other cell is fetched as text
+for `cells`, which reads it or says what is wrong with it.
 """
 
 import csv
@@ -39,6 +39,8 @@ _Options: TypeAlias = dict[str, object]
 _SEPARATORS = ",;\t| "
 _TITLE_LINES = 50  # how far down the header may be
 _SAMPLE = 500  # rows that decide the decimal mark and which columns are text
+_PLAIN_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
+_PLAIN_LIST = re.compile(r"\[([-+.\deE]+, ?){1,255}[-+.\deE]+\]")
 _COMMA_NUMBER = re.compile(r"[-+−]?\d*,\d+([eE][-+]?\d+)?")
 _POINT_NUMBER = re.compile(r"[-+−]?\d*\.\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[,.]\d{3}")
@@ -51,6 +53,13 @@ _ROWS = """
         escape = '"', nullstr = chr(1), null_padding = true, strict_mode = false,
         hive_partitioning = false)
 """
+
+
+class _Parser(NamedTuple):
+    """SQL for column i, in two steps."""
+
+    cast: str  # from its text `c{i}` to `p{i}`
+    items: list[str]  # from those two to each of its values
 
 
 class _Layout(NamedTuple):
@@ -86,15 +95,15 @@ def read(path: Path, columns: Columns | None) -> Log:
     decimal = _decimal_marks(sample, roles, layout.separator)
     role_of = {index: role for role, indices in roles.items() for index in indices}
     parsed = {
-        index: _parser(f"c{index}", role, decimal)
+        index: parser
         for index, role in role_of.items()
-        if role in (*FLAG_ROLES, *KEY_ROLES) or not _is_text(sample, index)
+        if (parser := _parser(index, role, _first_cell(sample, index), decimal))
     }
     with connection(path) as (database, pattern):
         scan = _scan_options(database, pattern, layout)
-        values = _fetch(database, scan, layout, {i: parsed.get(i, f"c{i}") for i in role_of})
+        values = _fetch(database, scan, layout, {i: parsed.get(i, _as_text(i)) for i in role_of})
         if odd := [index for index in parsed if np.isinf(values[index]).any()]:
-            values |= _fetch(database, scan, layout, {index: f"c{index}" for index in odd})
+            values |= _fetch(database, scan, layout, {index: _as_text(index) for index in odd})
     return table_log(Table(str(path), layout.names, roles, values, layout.place, decimal))
 
 
@@ -141,22 +150,33 @@ def _decimal_marks(sample: list[list[str]], roles: Roles, separator: str) -> str
     return "," if votes[0] > votes[1] else "."
 
 
-def _is_text(sample: list[list[str]], index: int) -> bool:
-    filled = (cell for row in sample if index < len(row) and (cell := row[index].strip()))
-    return not re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", next(filled, "0"))
+def _first_cell(sample: list[list[str]], index: int) -> str:
+    return next((cell for row in sample if index < len(row) and (cell := row[index].strip())), "0")
 
 
-def _parser(column: str, role: str, decimal: str) -> str:
-    """SQL for a cell's number: NaN if it is blank, and infinity if it needs a closer look."""
+def _as_text(index: int) -> _Parser:
+    return _Parser(f"c{index}", [f"p{index}"])
+
+
+def _parser(index: int, role: str, example: str, decimal: str) -> _Parser | None:
+    """Gives a cell's numbers: NaN if it is blank, and infinity if it needs a closer look."""
+    cell = f"c{index}"
+    text = f"replace({cell}, '.', '?')" if decimal == "," else cell
+    text = f"replace({text}, ',', '.')" if "," in decimal else text
+    cast, items = f"TRY_CAST({text} AS DOUBLE)", [f"p{index}"]
     if role in KEY_ROLES:
         # Long keys, such as timestamps, differ in digits that a float would lose.
-        return f"if(trim({column}) <> '', (hash(trim({column})) >> 11)::DOUBLE, 'nan'::DOUBLE)"
-    text = f"replace({column}, '.', '?')" if decimal == "," else column
-    text = f"replace({text}, ',', '.')" if "," in decimal else text
-    tries = [f"TRY_CAST({text} AS DOUBLE)"]
-    if role in FLAG_ROLES:
-        tries.insert(0, f"TRY_CAST({column} AS BOOLEAN)::DOUBLE")
-    return f"coalesce({', '.join(tries)}, if(trim({column}) <> '', 'inf', 'nan')::DOUBLE)"
+        cast = f"if(trim({cell}) <> '', hash(trim({cell})) >> 11, NULL)::DOUBLE"
+    elif role in FLAG_ROLES:
+        cast = f"coalesce(TRY_CAST({cell} AS BOOLEAN)::DOUBLE, {cast})"
+    elif role.endswith("observations") and _PLAIN_LIST.fullmatch(example):
+        width = example.count(",") + 1
+        cast = f"TRY_CAST({cell} AS DOUBLE[{width}])"
+        items = [f"p{index}[{place + 1}]" for place in range(width)]
+    elif not _PLAIN_NUMBER.fullmatch(example):
+        return None
+    otherwise = f"if(trim({cell}) <> '', 'inf', 'nan')::DOUBLE"
+    return _Parser(cast, [f"coalesce({item}, {otherwise})" for item in items])
 
 
 def _scan_options(database: duckdb.DuckDBPyConnection, pattern: str, layout: _Layout) -> _Options:
@@ -180,15 +200,24 @@ def _scan_options(database: duckdb.DuckDBPyConnection, pattern: str, layout: _La
 
 
 def _fetch(
-    database: duckdb.DuckDBPyConnection, scan: _Options, layout: _Layout, wanted: dict[int, str]
+    database: duckdb.DuckDBPyConnection, scan: _Options, layout: _Layout, wanted: dict[int, _Parser]
 ) -> dict[int, Array]:
     width = len(layout.names)
     every = [f"c{index}" for index in range(width + 1)]
     filled = ", ".join(f"nullif(trim({column}), '')" for column in every)
+    casts = ", ".join(f"{parser.cast} AS p{index}" for index, parser in wanted.items())
+    outputs = ", ".join(
+        f"{item} AS v{index}_{place}"
+        for index, parser in wanted.items()
+        for place, item in enumerate(parser.items)
+    )
     query = f"""
-        SELECT {", ".join(f"{sql} AS v{index}" for index, sql in wanted.items())},
-            c{width - 1} IS NULL AS short, coalesce(trim(c{width}) <> '', false) AS long
-        FROM {_ROWS} WHERE CASE WHEN c0 > ' ~' THEN true ELSE coalesce({filled}) IS NOT NULL END
+        SELECT {outputs}, c{width - 1} IS NULL AS short,
+            coalesce(trim(c{width}) <> '', false) AS long
+        FROM (
+            SELECT *, {casts} FROM {_ROWS}
+            WHERE CASE WHEN c0 > ' ~' THEN true ELSE coalesce({filled}) IS NOT NULL END
+        )
     """
     try:
         found = database.execute(query, scan | {"parallel": True}).fetchnumpy()
@@ -200,4 +229,8 @@ def _fetch(
                 f"{layout.path}, {layout.place(int(found[problem].argmax()))} is too {problem} for "
                 f"the header's {width} columns; {fix} a {layout.separator!r}, or repair that line."
             )
-    return {index: unmasked(np.asanyarray(found[f"v{index}"])) for index in wanted}
+    parts = {
+        index: [unmasked(np.asanyarray(found[f"v{index}_{j}"])) for j in range(len(parser.items))]
+        for index, parser in wanted.items()
+    }
+    return {index: np.array(items).T if items[1:] else items[0] for index, items in parts.items()}

@@ -24,7 +24,7 @@ def read(path: Path, columns: Columns | None) -> Log:
     with open_text(path) as file:
         in_array = file.read(1024).lstrip().startswith("[")
     with connection(path) as (database, pattern):
-        layout = "array" if in_array else "unstructured"
+        layout = "array" if in_array else "newline_delimited"
         database.execute(_LOAD, [pattern, layout, compression(path)])
         table = typed_table(database, columns, str(path))
     rewards = table.values[table.roles["rewards"][0]]

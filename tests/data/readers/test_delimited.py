@@ -1,10 +1,14 @@
 import gzip
 import re
+from functools import partial
 
+import gymnasium as gym
 import numpy as np
 import pytest
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.vec_env import DummyVecEnv
 
-from minmax_agent import Batch, read_batch
+from minmax_agent import Batch, FQIAgent, Lipschitz, MinMaxAgent, collect, read_batch
 from tests.logs import assert_same, shared
 
 CLEAN = """\
@@ -128,6 +132,8 @@ def test_vectors_and_words_may_fill_cells(read):
     batch = read('state,action,reward,terminal\n"[1, 2]", none ,0,0\n"[3, 4]",gauche é,1,1\n')
     assert batch.observations.tolist() == [[1, 2], [3, 4]]
     assert batch.actions.tolist() == ["none", "gauche é"]
+    with pytest.raises(ValueError, match=r"line 3, column 'state' holds .* give it 2 numbers"):
+        read('state,action,reward,terminal\n"[1, 2]",0,0,0\n"[3, 4, 5]",0,1,1\n')
 
 
 @pytest.mark.parametrize(
@@ -177,3 +183,26 @@ def test_the_coach_log():
     batch = read_batch(shared("coach_acrobot.csv"), time_limit=500)
     assert (len(batch), batch.terminated.sum(), batch.dropped) == (9804, 17, 0)
     np.testing.assert_array_equal(batch.terminated, batch.rewards == 0)
+
+
+def test_a_column_of_whole_numbers_serves_a_discrete_space_under_evaluate_policy(read):
+    make = partial(gym.make, "FrozenLake-v1", desc=["SFG"], is_slippery=False)
+    log = collect(make(), 100)
+    rows = zip(log.observations[:, 0], log.actions, log.rewards, log.terminated, strict=True)
+    batch = read(
+        "state,action,reward,terminated\n" + "".join("{:g},{},{},{}\n".format(*r) for r in rows)
+    )
+    agent = FQIAgent(gamma=0.5, iterations=3).fit(batch)
+    for count in (1, 3):
+        assert evaluate_policy(agent, DummyVecEnv([make] * count), 3, warn=False) == (1, 0)
+
+
+def test_a_float32_log_in_print_does_not_contradict_its_true_constants(read):
+    states = np.random.default_rng(0).uniform(0, 1, 300)
+    rows = np.float32([states, 3 * states, states + 0.1]).T
+    batch = read(
+        "obs,reward,next_obs,action\n" + "".join("{!s},{!s},{!s},0\n".format(*r) for r in rows)
+    )
+    lower = MinMaxAgent(1, Lipschitz(1, 3)).fit(batch).plan(states[:, None]).lower
+    assert (lower <= 3 * states).all()
+    np.testing.assert_allclose(lower, 3 * states, atol=1e-4)
