@@ -94,7 +94,7 @@ def rank_offline(
     def evaluate(policy: Any, subject: Subject) -> Evaluation:
         lower, upper, table = prove(question, policy, subject, lipschitz)
         subject = subject if table is None else Reactive(table, batch)
-        returns, interval, *straying = simulator.simulate(question, subject)
+        returns, interval, supported, *straying = simulator.simulate(question, subject)
         if method == "monte-carlo":
             returns = monte_carlo_returns(question, subject)
         elif method == "fqe":
@@ -103,7 +103,9 @@ def rank_offline(
         # The other estimators know no error of their own: the model's interval stretches to them.
         ends = np.clip([*interval, found.estimate.mean()], lower.mean(), upper.mean())
         interval = float(ends.min()), float(ends.max())
-        return Evaluation(method, question.horizon, question.gamma, interval, found, table)
+        return Evaluation(
+            method, question.horizon, question.gamma, interval, supported, found, table
+        )
 
     return Ranking({n: evaluate(named[n], subjects[n]) for n in track(named, "Evaluating")})
 

@@ -2,15 +2,14 @@
 
 The interval has three parts:
 
-- *Sampling*: the spread of the returns over the starts and the model's random steps.
-- *Model error*: the same rollouts in models that each had half of the batch held out. Half the data
-  err more than all of it, so their distance from the estimate overstates its error.
+- *Sampling*: the spread of the returns over the starts and over the model's random steps.
+- *Model error*: the same rollouts in two models that each had half of the batch held out. Half the
+  data err more than all of it, so their distance from the estimate overstates its error.
 - *Ignorance*: each step far from the data risks losing the rollout, and a lost rollout may earn
   anything from then on.
 """
 
 import math
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -19,24 +18,36 @@ from minmax_agent.arrays import Floats, Ints
 from minmax_agent.data.batch import Batch
 from minmax_agent.evaluation.results import mean_interval
 from minmax_agent.evaluation.rollouts import Move, Question, Rollouts, roll_out
-from minmax_agent.evaluation.subjects import Subject
+from minmax_agent.evaluation.subjects import Subject, whole_coordinates
 from minmax_agent.planning.local_model.model import StepModel
 from minmax_agent.runtime.threads import run_each
 
-_ROLLOUTS = 64  # at least, in each model
-_CHECKS = 64  # rollouts in each model of half the data
+_ROLLOUTS = 64  # at least in the whole model, and so many in each half
+_MORE_ROLLOUTS = 1_024  # the same, where chance leaves the estimate unsteady
+_STEADY = 0.02  # a standard error from chance, relative to the returns
 _FEW_STARTS = 10  # fewer are the very starts of interest, not a sample of them
-_FEWEST_RUNS, _LONGEST_RUN = 32, 100
+_FEWEST_RUNS, _LONGEST_RUN = 32, 100  # of steps that are held out together
 _ERRORS = 2.5  # times the model error, on each side
+_ROUGHNESS = 30  # how much more a far step risks where rewards are as uncertain as they are large
 _FEW_REWARDS = 16  # a system that paid no more kinds than these is taken to have no others
+_TOLERATED = 0.2  # the share of a return that may rest on steps far from the data
 _RESOLUTION = 1e-6  # of the model, relative
 
 
 class Simulation(NamedTuple):
     returns: Floats  # (n,) for each start
     interval: tuple[float, float]  # of their mean
+    supported: bool
     distances: Floats  # (n,) the mean distance of a step from the data
     unsupported: Floats  # (n,) the share of the return's weight that the data cannot speak for
+
+
+class _Trial(NamedTuple):
+    """Rollouts in the whole model, listed by repeat and then by start, and how they fared."""
+
+    rollouts: Rollouts
+    distances: Floats
+    error: float  # of the model, in their mean return
 
 
 class Simulator:
@@ -44,68 +55,95 @@ class Simulator:
 
     def __init__(self, batch: Batch, seed: int) -> None:
         self._seed = seed
-        halves = _halves(batch, np.random.default_rng(seed))
-        self._models = run_each(StepModel, [batch, *halves])
+        self._models = run_each(StepModel, [batch, *_halves(batch, np.random.default_rng(seed))])
+        self._whole = whole_coordinates(batch)
+        self._jitter = _RESOLUTION * batch.observations.std(axis=0, dtype=np.float64) * ~self._whole
         rewards = np.unique(batch.rewards).astype(np.float64)
-        unseen = float(np.ptp(rewards)) if len(rewards) > _FEW_REWARDS else 0.0
-        self._reward_range = float(rewards[0]) - unseen, float(rewards[-1]) + unseen
+        self._continuous = len(rewards) > _FEW_REWARDS
+        unseen = float(np.ptp(rewards)) * self._continuous
+        self._rewards = float(rewards[0]) - unseen, float(rewards[-1]) + unseen
 
     def simulate(self, question: Question, subject: Subject) -> Simulation:
         count = len(question.starts)
-        origins = np.tile(np.arange(count), -(-_ROLLOUTS // count))
-        checked = np.linspace(0, len(origins) - 1, _CHECKS).astype(np.int64)
-        rollouts, halves, distances = self._roll_out(question, subject, origins, checked)
+        trial = self._try(question, subject, _ROLLOUTS)
+        repeats = trial.rollouts.returns.reshape(-1, count)
+        if len(repeats) > 1:
+            chance = math.sqrt(repeats.var(axis=0, ddof=1).mean() / repeats.size)
+            if chance > _STEADY * np.abs(repeats).mean():
+                trial = self._try(question, subject, _MORE_ROLLOUTS)
 
         def per_start(values: Floats) -> Floats:
             return np.asarray(values.reshape(-1, count).mean(axis=0))
 
-        returns = per_start(rollouts.returns)
-        estimate = float(returns.mean())
+        rollouts, weight = trial.rollouts, question.weight_left(0)
+        returns, estimate = per_start(rollouts.returns), float(rollouts.returns.mean())
         sampling = (
             mean_interval(returns if count >= _FEW_STARTS else rollouts.returns)[1] - estimate
         )
-        shifts = (halves - rollouts.returns[checked]).mean(axis=1)
-        error = _ERRORS * math.sqrt((shifts**2).mean())
-        margin = math.hypot(sampling, error) + _RESOLUTION * np.abs(returns).mean()
-        low, high = self._ignorance(rollouts)
-        interval = min(low, estimate) - margin, max(high, estimate) + margin
-        unsupported = np.minimum(per_start(rollouts.lost_steps) / question.weight_left(0), 1)
-        return Simulation(returns, interval, per_start(distances), unsupported)
+        margin = math.hypot(sampling, _ERRORS * trial.error) + _RESOLUTION * np.abs(returns).mean()
+        trusted, once, always = (float(field.mean()) for field in rollouts[1:])
+        (worst, best), (floor, ceiling) = self._range(once, always), self._range(1.0, weight)
+        low = max(min(trusted + worst, estimate) - margin, floor)
+        high = min(max(trusted + best, estimate) + margin, ceiling)
+        unsupported = np.minimum(per_start(rollouts.lost_steps) / weight, 1)
+        size = max(abs(estimate), weight * self._models[0].units.reward)
+        supported = bool(unsupported.mean() <= _TOLERATED and best - worst <= size)
+        if self._continuous and not supported:  # a hole in the data may hide any reward
+            low, high = -math.inf, math.inf
+        return Simulation(returns, (low, high), supported, per_start(trial.distances), unsupported)
 
-    def _roll_out(
-        self, question: Question, subject: Subject, origins: Ints, checked: Ints
-    ) -> tuple[Rollouts, Floats, Floats]:
-        """The whole model's rollouts, the (2, checks) returns in the halves, and the distances."""
-        count, rng = len(origins), np.random.default_rng(self._seed)
-        twins = np.concatenate([np.arange(count), checked, checked])  # who shares whose draws
-        edges = count + _CHECKS * np.arange(2)
-        distances, visits = np.zeros((2, count))
+    def _range(self, once: float, always: float) -> tuple[float, float]:
+        """The least and the most that an episode earns, if it may end after one step or never."""
+        least, most = self._rewards
+        return min(least * once, least * always), max(most * once, most * always)
+
+    def _try(self, question: Question, subject: Subject, checks: int) -> _Trial:
+        """Roll out in all three models at once, so that the policy sees one stack a step."""
+        starts = len(question.starts)
+        count, rng = starts * -(-checks // starts), np.random.default_rng(self._seed)
+        checked = np.linspace(0, count - 1, checks).astype(np.int64)
+        twins = np.concatenate([np.arange(count), checked, checked])  # whose start and draws
+        distances, visits, doubts = np.zeros((3, count))
 
         def advance(running: Ints, states: Floats, actions: Ints) -> Move:
-            draws, cuts = rng.random(count)[twins[running]], [0, *running.searchsorted(edges), None]
-            parts = [slice(*ends) for ends in pairwise(cuts)]
-            outcomes = [
-                model.step(states[part], actions[part], draws[part])
-                for model, part in zip(self._models, parts, strict=True)
-                if len(running[part])
-            ]
-            if len(own := running[parts[0]]):
-                whole = self._models[0]
-                distances[own] += whole.support.distances(whole.units.points(states[parts[0]]))
+            cuts = [0, *running.searchsorted([count, count + checks]), len(running)]
+            draws, parts = rng.random(count)[twins[running]], list(map(slice, cuts, cuts[1:]))
+            moves, errors = zip(
+                *(
+                    self._move(model, states[part], actions[part], draws[part])
+                    for model, part in zip(self._models, parts, strict=True)
+                    if part.stop > part.start
+                ),
+                strict=True,
+            )
+            move = Move(*map(np.concatenate, zip(*moves, strict=True)))
+            # A policy that switches on the very lattice of the states could go either way.
+            blurred = move.next_states[cuts[1] :]
+            blurred += self._jitter * rng.normal(size=blurred.shape)
+            if cuts[1]:
+                own, model = running[: cuts[1]], self._models[0]
+                distances[own] += model.support.distances(model.units.points(states[parts[0]]))
+                doubts[own] += (question.gamma ** visits[own] * errors[0]) ** 2
                 visits[own] += 1
-            return Move(*(np.concatenate([getattr(o, f) for o in outcomes]) for f in Move._fields))
+            return move
 
-        rollouts = roll_out(question, subject, origins[twins], advance)
+        rollouts = roll_out(question, subject, twins % starts, advance)
+        shifts = (rollouts.returns[count:].reshape(2, -1) - rollouts.returns[checked]).mean(axis=1)
+        variance = (shifts**2).mean() + doubts.mean() / len(np.unique(question.starts, axis=0))
         own = Rollouts(*(field[:count] for field in rollouts))
-        return own, rollouts.returns[count:].reshape(2, -1), distances / visits
+        return _Trial(own, distances / visits, math.sqrt(variance))
 
-    def _ignorance(self, rollouts: Rollouts) -> tuple[float, float]:
-        """The mean return if lost rollouts fare worst, and best. They may end at once, or never."""
-        trusted, once, always = (float(field.mean()) for field in rollouts[1:])
-        least, most = self._reward_range
-        return trusted + min(least * once, least * always), trusted + max(
-            most * once, most * always
+    def _move(
+        self, model: StepModel, states: Floats, actions: Ints, draws: Floats
+    ) -> tuple[Move, Floats]:
+        """One step, and the model's errors in the rewards of neighbours that were left out."""
+        outcome = model.step(states, actions, draws)
+        reached, errors = outcome.next_states, outcome.reward_errors
+        risks = 1 - (1 - np.minimum(outcome.risks, 1)) ** (
+            1 + _ROUGHNESS * errors / model.units.reward
         )
+        reached = np.where(self._whole, np.rint(reached), reached)
+        return Move(reached, outcome.rewards, outcome.ends, risks), errors
 
 
 def _halves(batch: Batch, rng: np.random.Generator) -> list[Batch]:

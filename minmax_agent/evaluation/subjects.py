@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from minmax_agent.agents.agent import Agent
-from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.bounds.sequence import action_indices
 from minmax_agent.data.batch import Batch
 from minmax_agent.data.labels import find_labels
@@ -72,16 +73,30 @@ class Reactive:
     def _observations(self, states: Floats) -> Array:
         """States as the environment gave them. A copy, which the policy is free to change."""
         shape = self.batch.observation_shape
-        dtype = self.batch.observations.dtype if shape else np.dtype(np.int64)
-        if isinstance(self.policy, Agent):
-            dtype = np.dtype(np.float64)  # its proofs are for the very start
-        return states.astype(dtype).reshape(len(states), *shape)
+        if not shape or (self._counts and (states == np.rint(states)).all()):
+            shown = np.rint(states).astype(np.int64)
+        else:  # one of our agents keeps float64, since its proofs are for the very start
+            ours = isinstance(self.policy, Agent)
+            shown = states.astype(np.float64 if ours else self.batch.observations.dtype)
+        return shown.reshape(len(states), *shape)
+
+    @cached_property
+    def _counts(self) -> bool:
+        """Whether the log held integers, which a policy may use as indices."""
+        batch = self.batch
+        return bool(batch.observations.dtype == np.float64 and whole_coordinates(batch).all())
 
     def _indices(self, labels: Array) -> Ints:
         return find_labels(self.batch.labels, labels, "The policy's choice")
 
 
 Subject: TypeAlias = Scripted | Reactive
+
+
+def whole_coordinates(batch: Batch) -> Flags:
+    """(d,) which coordinates were whole numbers in every state of the log."""
+    states = np.vstack([batch.observations, batch.next_observations[~batch.terminated]])
+    return np.asarray((states == np.rint(states)).all(axis=0))
 
 
 def is_sequence(policy: object) -> bool:

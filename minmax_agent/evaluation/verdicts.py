@@ -10,8 +10,6 @@ from minmax_agent.arrays import Floats
 from minmax_agent.bounds.digits import rounded_down, rounded_up
 from minmax_agent.runtime.text import aligned
 
-_TOLERATED = 0.1  # the share of a return that may rest on steps far from the data
-
 
 class PerStart(NamedTuple):
     """The (n, d) starts, and (n,) arrays whose means `Evaluation` gives. `["lower"]` works too."""
@@ -33,6 +31,7 @@ class Evaluation:
 
     Attributes:
         interval: a 95% statistical interval around `estimate`. It is no proof.
+        supported: whether the batch can speak for the policy. If not, go by `interval`.
         table: the policy's table on cells, if a proof needed one. Every figure here is then about
             the table, so that is the policy to deploy. It has `predict`, `plan` and `save`.
     """
@@ -41,6 +40,7 @@ class Evaluation:
     horizon: int | None
     gamma: float
     interval: tuple[float, float]
+    supported: bool
     per_start: PerStart
     table: TableAgent | None
 
@@ -69,11 +69,6 @@ class Evaluation:
         """The share of the horizon that is played after leaving what the batch has tried."""
         return float(self.per_start.unsupported.mean())
 
-    @property
-    def supported(self) -> bool:
-        """Whether the batch can speak for the policy. If not, go by `interval`."""
-        return self.unsupported <= _TOLERATED
-
     def __repr__(self) -> str:
         facts = [
             ("estimate", f"{self.estimate:.6g} (no proof)"),
@@ -93,7 +88,10 @@ class Ranking(Mapping[Any, Evaluation]):
     """Each policy's `Evaluation` by its name, from the greatest estimate down."""
 
     def __init__(self, evaluations: Mapping[Any, Evaluation]) -> None:
-        self._ranked = dict(sorted(evaluations.items(), key=lambda item: -item[1].estimate))
+        def rank(name: Any) -> tuple[float, float]:
+            return -evaluations[name].estimate, -evaluations[name].interval[0]
+
+        self._ranked = {name: evaluations[name] for name in sorted(evaluations, key=rank)}
 
     def __getitem__(self, name: Any) -> Evaluation:
         return self._ranked[name]
@@ -108,6 +106,11 @@ class Ranking(Mapping[Any, Evaluation]):
     def best(self) -> Any:
         """The name of the policy with the greatest estimate."""
         return next(iter(self))
+
+    @property
+    def safest(self) -> Any:
+        """The name of the policy whose interval starts highest: the cautious choice."""
+        return max(self, key=lambda name: self[name].interval[0])
 
     @property
     def rows(self) -> list[dict[str, Any]]:
@@ -134,7 +137,10 @@ class Ranking(Mapping[Any, Evaluation]):
             ]
             for name, found in self.items()
         ]
-        return f"{_title(self[self.best])}\n{aligned([header, *rows])}"
+        lines = [_title(self[self.best]), aligned([header, *rows])]
+        if not self[self.best].supported:
+            lines.append(f"The batch cannot speak for the first. The safest is {self.safest}.")
+        return "\n".join(lines)
 
 
 def _title(found: Evaluation) -> str:

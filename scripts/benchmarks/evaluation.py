@@ -73,7 +73,7 @@ class Case:
 
 
 def puddle_batch(seed: int) -> Batch:
-    states = uniform_states([-0.3, -0.1], [1.3, 1.5], 10_000, seed=seed)
+    states = uniform_states([-0.3, -0.1], [1.3, 1.5], 2_500, seed=seed)
     return collect(gym.make(PUDDLE), states=states)
 
 
@@ -139,7 +139,7 @@ CASES = (
         10,
     ),
     Case(
-        "Puddle world, 40,000 sampled transitions",
+        "Puddle world, 10,000 sampled transitions",
         PUDDLE,
         puddle_batch,
         25,
