@@ -27,6 +27,11 @@ class Imitation(NamedTuple):
         """(n, m) how likely the logging policy is to play each action."""
         return _softmax(_forward(self.layers, points)[-1])
 
+    def firmness(self, points: Array) -> float:
+        """0 for a logging policy that plays at random, up to 1 for one that never does."""
+        chances = self.chances(points)
+        return float(np.ptp(chances, axis=1).mean())
+
     def act(self, points: Array) -> Ints:
         actions: Ints = _forward(self.layers, points)[-1].argmax(axis=1)
         return actions

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minmax_agent.arrays import Floats, Ints
+from minmax_agent.arrays import Flags, Floats, Ints
 from minmax_agent.data.batch import Batch
 from minmax_agent.planning.local_model.endings import Endings, fit_endings
 from minmax_agent.planning.local_model.regression import Regression, fit_regression
-from minmax_agent.planning.local_model.support import Support, distinct
+from minmax_agent.planning.local_model.support import Support, by_action, distinct, overshoot_risk
 from minmax_agent.planning.local_model.units import is_discrete, standard_units
 
 _RESIDUALS = 8  # how many neighbours lend their errors to a random step
-_WALL = 3  # so many states at the very end of a coordinate's range mean that it stops there
+_WALL = 0.02  # standard deviations
 
 
 class Outcome(NamedTuple):
@@ -26,6 +26,7 @@ class Outcome(NamedTuple):
     rewards: Floats  # (n,) expected, over ending and going on
     ends: Floats  # (n,) the chance that the episode terminates
     risks: Floats  # (n,) 0 where the batch supports the prediction, up to 1 where it says nothing
+    reward_errors: Floats  # (n,) the size of the model's errors in the rewards of neighbours
 
 
 class StepModel:
@@ -45,12 +46,13 @@ class StepModel:
         firsts, pairs = distinct(np.column_stack([actions, points]))
         self.support = Support(points[firsts], actions[firsts], is_discrete(batch))
         self._remember(pairs, arrivals, rewards, ended)
-        self._walls = _walls(points[distinct(points)[0]])
+        self._walls = _walls(arrivals)
 
         moves = _means(np.column_stack([arrivals - points, rewards]), pairs, ~ended)
         shares = np.bincount(pairs, ended) / np.bincount(pairs)
         points, actions = points[firsts], actions[firsts]
         expected = self._fit_moves(points, actions, moves, shares < 1)
+        self._expected_range = expected.min(axis=0), expected.max(axis=0)
         self._endings: Endings | None = None
         if ended.any() and len(firsts) > 1:
             payoffs = _means(rewards[:, None], pairs, ended)[:, 0]
@@ -64,10 +66,10 @@ class StepModel:
         them the step is the typical one.
         """
         units = self.units
-        arrivals, rewards, ends, risks = self.advance(units.points(states), actions, draws)
+        arrivals, rewards, ends, risks, errors = self.advance(units.points(states), actions, draws)
         next_states = np.array(states, dtype=np.float64)
         next_states[:, units.columns] = units.centre + units.spread * arrivals
-        return Outcome(next_states, rewards * units.reward, ends, risks)
+        return Outcome(next_states, rewards * units.reward, ends, risks, errors * units.reward)
 
     def advance(self, points: Floats, actions: Ints, draws: Floats | None = None) -> Outcome:
         """`step`, in standard units."""
@@ -104,40 +106,43 @@ class StepModel:
     def _predict(self, points: Floats, actions: Ints, draws: Floats | None) -> tuple[Ints, Outcome]:
         """Each row's logged pair, and a prediction for the rows that have none (−1)."""
         count = len(points)
-        pairs, risks = np.empty(count, dtype=np.int64), np.empty(count)
+        pairs, risks = self.support.locate(points, actions)
         moves = np.zeros((count, points.shape[1] + 1))
-        errors = moves.copy()
-        for action in np.flatnonzero(np.bincount(actions)).tolist():
-            rows = np.flatnonzero(actions == action)
-            pairs[rows], risks[rows] = self.support.locate(points[rows], action)
-            rows = rows[pairs[rows] < 0]
+        errors, reward_errors = np.zeros(points.shape), np.zeros(count)
+        for action, own in by_action(actions):
+            rows = own[pairs[own] < 0]
             if action in self._moves and len(rows) and not self.support.discrete:
                 fit, residuals = self._moves[action]
                 near = fit.neighbours(points[rows])
                 moves[rows] = fit.predict(points[rows], near)
+                reward_errors[rows] = np.abs(residuals[:, -1][near[:, :_RESIDUALS]]).mean(axis=1)
                 if draws is not None:
                     lenders = (draws[rows] * min(near.shape[1], _RESIDUALS)).astype(np.int64)
-                    errors[rows] = residuals[near[np.arange(len(rows)), lenders]]
+                    errors[rows] = residuals[near[np.arange(len(rows)), lenders], :-1]
 
         expected, rewards, ends = points + moves[:, :-1], moves[:, -1].copy(), np.zeros(count)
         if self._endings is not None:
             rows = np.flatnonzero(pairs < 0)
             ends[rows], payoffs = self._endings.predict(expected[rows], actions[rows])
             rewards[rows] += ends[rows] * (payoffs - rewards[rows])
-        arrivals = np.minimum(np.maximum(expected + errors[:, :-1], self._walls[0]), self._walls[1])
-        risks += (1 - risks) * (1 - ends) * self.support.overshoot_risk(arrivals)
-        return pairs, Outcome(arrivals, rewards, ends, risks)
+        arrivals = np.minimum(np.maximum(expected + errors, self._walls[0]), self._walls[1])
+        going_on = overshoot_risk(arrivals, self.support.low, self.support.high)
+        ending = overshoot_risk(expected, *self._expected_range)
+        risks += (1 - risks) * (going_on + ends * (ending - going_on))
+        return pairs, Outcome(arrivals, rewards, ends, risks, reward_errors)
 
-    def _remember(self, pairs: Ints, arrivals: Floats, rewards: Floats, ended: Floats) -> None:
+    def _remember(self, pairs: Ints, arrivals: Floats, rewards: Floats, ended: Flags) -> None:
         """Keep each pair's distinct outcomes, from `_bounds[pair]`, and their running `_tally`."""
         firsts, outcomes = distinct(np.column_stack([pairs, ended, arrivals]))
         counts = np.bincount(outcomes)
         self._tally = np.append(0, np.cumsum(counts))
         self._bounds = np.searchsorted(pairs[firsts], np.arange(pairs.max() + 2))
         mean_rewards = np.bincount(outcomes, rewards) / counts
-        self._logged = Outcome(arrivals[firsts], mean_rewards, 1.0 * ended[firsts], 0.0 * counts)
+        self._logged = Outcome(
+            arrivals[firsts], mean_rewards, 1.0 * ended[firsts], *np.zeros((2, len(counts)))
+        )
 
-    def _fit_moves(self, points: Floats, actions: Ints, moves: Floats, goes_on: Floats) -> Floats:
+    def _fit_moves(self, points: Floats, actions: Ints, moves: Floats, goes_on: Flags) -> Floats:
         """Fit each action, and return the next point that the other pairs expect of each pair."""
         self._moves: dict[int, tuple[Regression, Floats]] = {}
         expected = points.copy()
@@ -150,7 +155,7 @@ class StepModel:
         return expected
 
 
-def _means(values: Floats, groups: Ints, chosen: Floats) -> Floats:
+def _means(values: Floats, groups: Ints, chosen: Flags) -> Floats:
     """The mean of each group's chosen rows, or 0 where it has none."""
     sums = np.column_stack([np.bincount(groups, column * chosen) for column in values.T])
     means: Floats = sums / np.maximum(np.bincount(groups, chosen), 1)[:, None]
@@ -158,8 +163,10 @@ def _means(values: Floats, groups: Ints, chosen: Floats) -> Floats:
 
 
 def _walls(points: Floats) -> tuple[Floats, Floats]:
+    """The ends of each coordinate's range that points crowd against, and so never pass."""
     low, high = points.min(axis=0), points.max(axis=0)
+    crowd = max(5, 0.003 * len(points))
     return (
-        np.where((points == low).sum(axis=0) >= _WALL, low, -np.inf),
-        np.where((points == high).sum(axis=0) >= _WALL, high, np.inf),
+        np.where((points <= low + _WALL).sum(axis=0) >= crowd, low, -np.inf),
+        np.where((points >= high - _WALL).sum(axis=0) >= crowd, high, np.inf),
     )

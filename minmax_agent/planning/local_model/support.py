@@ -4,6 +4,8 @@ A *pair* is a distinct logged point and action. The *reach* is the distance with
 pairs have their nearest others of the same action.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
@@ -14,7 +16,8 @@ from minmax_agent.planning.local_model.regression import evenly
 _NEIGHBOURS = 4
 _TRIALS = 2000
 _DISTRUST = 0.03  # the risk of a step taken at twice the reach
-_OVERSHOOT = 0.1  # standard deviations beyond the logged range at which the risk is 63%
+_FAIR = 1.5  # how much farther than all pairs those of one action may lie
+_OVERSHOOT = 0.3  # standard deviations beyond the logged range at which the risk is 63%
 
 
 class Support:
@@ -26,11 +29,12 @@ class Support:
         self.firsts = np.searchsorted(actions, np.arange(actions[-1] + 2))
         parts = np.split(points, self.firsts[1:-1])
         self.trees = [build_tree(part) for part in parts]
-        self.everywhere = build_tree(points[distinct(points)[0]])
+        logged = points[distinct(points)[0]]
+        self.everywhere = build_tree(logged)
         self.spacing = _quantile([_gaps(self.everywhere, len(points), 1)], 0.5)
         self.reach = _quantile([_gaps(tree, len(points), _NEIGHBOURS) for tree in self.trees], 0.99)
-        # Where states of every action are sparse, a longer step from them is nothing new.
-        around = _spread(nearest(self.everywhere, points, _NEIGHBOURS + 1)[0])
+        # Where logged points are sparse, a longer way from them is nothing new.
+        around = _spread(nearest(self.everywhere, logged, _NEIGHBOURS + 1)[0])
         self.reaches = np.maximum(around, self.reach)
 
     def distances(self, points: Floats) -> Floats:
@@ -38,25 +42,43 @@ class Support:
         gaps: Floats = nearest(self.everywhere, points, 1)[0][:, 0] / self.spacing
         return np.where(gaps > 0, np.inf, 0.0) if self.discrete else gaps
 
-    def locate(self, points: Floats, action: int) -> tuple[Ints, Floats]:
-        """The pair that each point makes with `action`, or −1, and the risk of predicting it."""
-        distances, rows = nearest(self.trees[action], points, _NEIGHBOURS)
-        rows += self.firsts[action]
-        pairs = np.where(distances[:, 0] == 0, rows[:, 0], -1)
-        if self.discrete:
-            return pairs, np.where(pairs < 0, 1.0, 0.0)
-        excess = np.maximum(_spread(distances) / self.reaches[rows].mean(axis=1) - 1, 0)
-        return pairs, np.where(pairs < 0, -np.expm1(-_DISTRUST * excess**2), 0.0)
+    def locate(self, points: Floats, actions: Ints) -> tuple[Ints, Floats]:
+        """The pair that each point makes with its action, or −1, and the risk of predicting it.
 
-    def overshoot_risk(self, points: Floats) -> Floats:
-        """(n,) the risk of going on from beyond the range in which episodes were seen to."""
-        beyond = np.maximum(np.maximum(points - self.high, self.low - points), 0).max(axis=1)
-        risks: Floats = -np.expm1(-beyond / _OVERSHOOT)
-        return risks
+        A strange point is equally risky under every action, so that the model still ranks them. An
+        action is risky besides where its pairs lie much farther off than those of others.
+        """
+        pairs, spreads = np.empty(len(points), dtype=np.int64), np.empty(len(points))
+        for action, own in by_action(actions):
+            distances, rows = nearest(self.trees[action], points[own], _NEIGHBOURS)
+            pairs[own] = np.where(distances[:, 0] == 0, rows[:, 0] + self.firsts[action], -1)
+            spreads[own] = _spread(distances)
+        risks = np.where(pairs < 0, float(self.discrete), 0.0)
+        far = np.flatnonzero((pairs < 0) & (spreads > self.reach))
+        if len(far) and not self.discrete:
+            distances, rows = nearest(self.everywhere, points[far], _NEIGHBOURS)
+            around, reaches = _spread(distances), self.reaches[rows].mean(axis=1)
+            strangeness = np.maximum(around / reaches - 1, 0)
+            rarity = np.maximum(spreads[far] / np.maximum(_FAIR * around, reaches) - 1, 0)
+            risks[far] = 1 - np.exp(-_DISTRUST * rarity**2) / (1 + _DISTRUST * strangeness**2)
+        return pairs, risks
+
+
+def overshoot_risk(points: Floats, low: Floats, high: Floats) -> Floats:
+    """(n,) the risk of lying beyond the range that was logged, where an episode may fare anyhow."""
+    beyond = np.maximum(np.maximum(points - high, low - points), 0).max(axis=1)
+    risks: Floats = -np.expm1(-((beyond / _OVERSHOOT) ** 2))
+    return risks
+
+
+def by_action(actions: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each action that occurs, and its rows."""
+    for action in np.flatnonzero(np.bincount(actions)).tolist():
+        yield action, np.flatnonzero(actions == action)
 
 
 def distinct(rows: Array) -> tuple[Ints, Ints]:
-    """The first occurrence of each distinct row, in sorted order, and each row's place among them."""
+    """Where each distinct row first occurs, in sorted order, and each row's place among them."""
     order = np.lexsort(rows.T[::-1])
     opens = np.append(True, (rows[order[1:]] != rows[order[:-1]]).any(axis=1))
     places = np.empty(len(rows), dtype=np.int64)

@@ -7,7 +7,7 @@ With Q̄ the weighted mean of Q over a point's nearest nodes, and a step's risk 
 The policy plays the greatest Q̄, so the values are those of the policy that is played.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -35,8 +35,22 @@ class Objective(NamedTuple):
     worst_reward: float  # once,
     usual_loss: float  # and then at every step
 
-    def floor(self, steps_left: int | None) -> float:
-        return self.worst_reward + self.usual_loss * discounted_steps(steps_left, self.gamma)
+    @classmethod
+    def of(cls, horizon: int | None, gamma: float, rewards: Floats) -> Self:
+        # The margin makes the unknown strictly worse even where all rewards are 0.
+        return cls(horizon, gamma, min(rewards.min(), 0.0) - 1e-3, min(rewards.mean(), 0.0))
+
+    def floor(self, played: int) -> float:
+        left = None if self.horizon is None else self.horizon - played
+        return self.worst_reward + self.usual_loss * discounted_steps(left, self.gamma)
+
+    def steps_left(self, played: int, count: int) -> Ints | None:
+        return None if self.horizon is None else np.full(count, self.horizon - played)
+
+    def sight(self, negligible: float, most: int) -> int:
+        """The steps, up to `most`, until the horizon or until the discount is `negligible`."""
+        discounts = self.gamma ** np.arange(min(self.horizon or most, most))
+        return int((discounts > negligible).sum())
 
     def stages(self) -> Ints:
         """The numbers of steps left whose values are kept."""
@@ -61,6 +75,7 @@ class Graph(NamedTuple):
 class Table(NamedTuple):
     """Action values at nodes, read at any point through the nodes nearest in a metric."""
 
+    nodes: Floats  # (n, d)
     metric: Floats  # (d, d)
     tree: Tree  # of the nodes times the metric
     stages: Ints  # (s,)
@@ -82,10 +97,6 @@ class Table(NamedTuple):
             )
         return values
 
-    def act(self, points: Floats, steps_left: Ints | None) -> Ints:
-        actions: Ints = self.q_values(points, steps_left).argmax(axis=1)
-        return actions
-
 
 def build_graph(model: StepModel, nodes: Floats, rng: np.random.Generator) -> Graph:
     count, shape = len(nodes) * model.action_count, (len(nodes), model.action_count)
@@ -102,6 +113,11 @@ def build_graph(model: StepModel, nodes: Floats, rng: np.random.Generator) -> Gr
         outcome.next_states[edges],
         chances[edges],
     )
+
+
+def joined(first: Graph, second: Graph) -> Graph:
+    second = second._replace(firsts=second.firsts[1:] + first.firsts[-1])
+    return Graph(*map(np.concatenate, zip(first, second, strict=True)))
 
 
 def solve(
@@ -121,8 +137,10 @@ def solve(
     values = np.zeros((len(stages), *graph.rewards.shape))
 
     if objective.horizon is None:
-        gains, q = graph.rewards + graph.risks * objective.floor(None), values[0]
-        q[:] = 0 if guess is None else guess.values[0]
+        gains, q = graph.rewards + graph.risks * objective.floor(0), values[0]
+        if guess is not None:  # its nodes are the first of the graph's
+            known = len(guess.nodes)
+            q[:known], q[known:] = guess.values[0], guess.q_values(graph.nodes[known:], None)
         for sweep in range(MOST_SWEEPS):
             # Most sweeps keep the next actions of the last, at a fraction of the cost.
             choosing = sweep % 8 == 0
@@ -133,10 +151,10 @@ def solve(
         q = np.zeros_like(graph.rewards)
         for left in range(1, stages[-1] + 1):
             later, q = q, np.empty_like(q)
-            gains = graph.rewards + graph.risks * objective.floor(left)
+            gains = graph.rewards + graph.risks * objective.floor(objective.horizon - left)
             _sweep(gains, *links, plays, not fixed, later, q)
             values[stages == left] = q
-    return Table(metric, tree, stages, values)
+    return Table(graph.nodes, metric, tree, stages, values)
 
 
 @kernel
