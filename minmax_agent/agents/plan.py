@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,20 +29,18 @@ class Forecast:
 
     def __init__(self, planner: ClosedLoop, starts: Floats, steps: int) -> None:
         self.planner, self.starts, self.steps = planner, starts, steps
-        self._actions: Ints | None = None
-        self._returns: tuple[Floats, Floats] | None = None
 
-    @property
+    @cached_property
     def actions(self) -> Ints:
-        if self._actions is None:
-            self._actions = self.planner.forecast(self.starts, self.steps)
-        return self._actions
+        return self.planner.forecast(self.starts, self.steps)
 
-    @property
-    def returns(self) -> tuple[Floats, Floats]:
-        if self._returns is None:
-            self._returns = self.planner.assess(self.starts)
-        return self._returns
+    @cached_property
+    def lower(self) -> Floats:
+        return self.planner.lower(self.starts)
+
+    @cached_property
+    def estimate(self) -> Floats:
+        return self.planner.estimate(self.starts)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,12 +64,12 @@ class Plan:
     @property
     def lower(self) -> Any:
         """A proof: no system that fits the batch and the constants pays less. -inf if none."""
-        return self._shaped(np.maximum(self._returns()[0], self._floor()))
+        return self._shaped(np.maximum(self.content.lower, self._floor()))
 
     @property
     def estimate(self) -> Any:
         """The return that the data suggest. It is no proof."""
-        return self._shaped(self._returns()[1])
+        return self._shaped(self.content.estimate.copy())
 
     @property
     def step(self) -> Any:
@@ -95,19 +94,12 @@ class Plan:
     @property
     def proved_by(self) -> Any:
         """The method whose bound `lower` is, "reward_range" for the trivial floor, or "nothing"."""
-        own, floor = self._returns()[0], self._floor()
+        own, floor = self.content.lower, self._floor()
         names = (
             self.content.proved_by if isinstance(self.content, Sequences) else self.setting.method
         )
         names = np.where(own == -math.inf, "nothing", names)
         return self._shaped(np.where(own < floor, "reward_range", names))
-
-    def _returns(self) -> tuple[Floats, Floats]:
-        if isinstance(self.content, Forecast):
-            lower, estimate = self.content.returns
-        else:
-            lower, estimate = self.content.lower, self.content.estimate
-        return lower, estimate.copy()
 
     def _floor(self) -> float:
         problem = self.setting.problem

@@ -139,9 +139,11 @@ class EndlessCgrl(ClosedLoop):
         _, winners = self._transitions.best(self._cones, self._slope, states)
         return self._transitions.actions[winners]
 
-    def assess(self, states: Floats) -> tuple[Floats, Floats]:
-        lower, winners = self._transitions.best(self._cones, self._slope, states)
-        return lower, self._estimates[winners]
+    def lower(self, states: Floats) -> Floats:
+        return self._transitions.best(self._cones, self._slope, states)[0]
+
+    def estimate(self, states: Floats) -> Floats:
+        return self._estimates[self._transitions.best(self._cones, self._slope, states)[1]]
 
     def forecast(self, states: Floats, steps: int) -> Ints:
         path = [self._transitions.best(self._cones, self._slope, states)[1]]

@@ -79,8 +79,9 @@ class FittedQ(Valuing):
             values[rows] = predict_q(self._models[steps - 1], states[rows])
         return values
 
-    def assess(self, states: Floats) -> tuple[Floats, Floats]:
-        return np.full(len(states), -np.inf), predict_q(self._models[-1], states).max(axis=1)
+    def estimate(self, states: Floats) -> Floats:
+        best: Floats = predict_q(self._models[-1], states).max(axis=1)
+        return best
 
     def forecast(self, states: Floats, steps: int) -> Ints:
         """FQI has no model, so a forecast moves as the action's nearest transition did."""

@@ -107,9 +107,13 @@ class ClosedLoop(Planner):
     def act(self, states: Floats, steps_left: Ints | None) -> Ints:
         """(n,) actions. `steps_left` is (n,), from 1 to the horizon, or None without a horizon."""
 
-    @abstractmethod
-    def assess(self, states: Floats) -> tuple[Floats, Floats]:
-        """The policy's proved `lower` (or -inf) and its `estimate` from each start, each (n,)."""
+    def lower(self, states: Floats) -> Floats:
+        """(n,) proofs: the policy earns at least this from each start."""
+        return np.full(len(states), -np.inf)
+
+    def estimate(self, states: Floats) -> Floats:
+        """(n,) the returns that the data suggest. No proof."""
+        return self.assess(states)[1]  # TRANSITION
 
     @abstractmethod
     def forecast(self, states: Floats, steps: int) -> Ints:
