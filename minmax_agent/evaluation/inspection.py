@@ -21,6 +21,7 @@ from minmax_agent.runtime.text import aligned
 
 _PROBES = 2_000  # states from which coverage is measured
 _PAIR_CELLS = 100_000  # rows × coordinates of one action that are searched for noise
+_CONSTANT_CELLS = 400_000  # the same for the constants, whose search can be quadratic
 _STARTS = 2_000  # episode starts that a jump's landing is compared with
 _STEEP = 10  # times the usual, from which a pair or a move is suspect
 _QUADRATIC_WIDTH = 8  # above it, the model of moves is linear
@@ -40,6 +41,7 @@ class Inspection:
         states: each coordinate's least, mean and greatest value, and standard deviation.
         constants: the smallest `dynamics` and `reward` that the data allow, with the errors of
             rounding if the data need them; or the `error` that says why there are none.
+        constants_rows: how many of the first rows they come from; not all, in a large batch.
         noisy_pairs: rows with one action and nearly one state, but unlike outcomes; worst first.
         missed_ends: rows that jump to where episodes start, and are not marked as ends.
     """
@@ -54,6 +56,7 @@ class Inspection:
     states: list[dict[str, float]]
     precision: tuple[float, float]
     constants: dict[str, Any]
+    constants_rows: int
     noisy_pairs: list[list[int]]
     missed_ends: list[int]
 
@@ -66,6 +69,8 @@ class Inspection:
         if constants is None:
             claims = (f"{name} {rounded_up(value)}" for name, value in self.constants.items())
             constants = f"{', '.join(claims)} (the least; the true ones can be larger)"
+        if self.constants_rows < self.transitions:
+            constants = f"in the first {self.constants_rows:,} rows: {constants}"
         pairs = [f"{first} and {second}" for first, second in self.noisy_pairs]
         lines = [
             ("transitions", f"{self.transitions:,} ({self.dropped:,} dropped)"),
@@ -104,7 +109,7 @@ class _Action(NamedTuple):
 
 
 def inspect_batch(batch: Batch) -> Inspection:
-    """Describe `batch`. Coverage and noise are measured on a sample of a large one."""
+    """Describe `batch`. Coverage, noise and constants are measured on part of a large one."""
     raw = batch.observations.astype(np.float64)
     centre, spread = raw.mean(axis=0), raw.std(axis=0)
     unit = np.where(spread > 0, spread, 1)
@@ -125,7 +130,7 @@ def inspect_batch(batch: Batch) -> Inspection:
         actions.append({"label": label, "count": len(rows), **_gaps(action, states)})
         pairs += _steep_pairs(action, batch, jumps, blur)
         missed += jumps.tolist()
-    returns = batch.episode_returns
+    returns, head = batch.episode_returns, batch[: max(2, _CONSTANT_CELLS // batch.width)]
     columns = zip(raw.min(axis=0), centre, raw.max(axis=0), spread, strict=True)
     return Inspection(
         transitions=len(batch),
@@ -140,7 +145,8 @@ def inspect_batch(batch: Batch) -> Inspection:
             for column in columns
         ],
         precision=batch.precision,
-        constants=_constants(batch),
+        constants=_constants(head),
+        constants_rows=len(head),
         noisy_pairs=[[first, second] for _, first, second in sorted(pairs)],
         missed_ends=sorted(missed),
     )

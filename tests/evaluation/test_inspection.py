@@ -56,3 +56,10 @@ def test_rounding_is_no_noise():
     assert report.noisy_pairs == []
     assert report.constants["state_error"] == report.constants["reward_error"] == 0.0005
     assert 0.85 < report.constants["dynamics"] <= 0.9
+
+
+def test_a_large_batch_says_which_rows_its_constants_come_from(monkeypatch):
+    monkeypatch.setattr("minmax_agent.evaluation.inspection._CONSTANT_CELLS", 3)
+    report = inspect_batch(Batch([0.0, 1, 2, 3], [0] * 4, [0, 1, 2, 9], [0.0] * 4))
+    assert report.constants["reward"] == pytest.approx(1)
+    assert "in the first 3 rows" in str(report)
