@@ -182,7 +182,7 @@ def _cluster(address: str | None) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError:
-        raise ValueError("--scheduler needs Dask; pip install 'minmax-agent[cluster]'.") from None
+        raise ValueError("--scheduler needs the extra cluster; pip install distributed.") from None
     from joblib import parallel_config
 
     with Client(address), parallel_config(backend="dask"):

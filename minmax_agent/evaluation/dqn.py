@@ -36,7 +36,7 @@ class DQNAgent:
 
     def __init__(self, *, gamma: float = 0.99, steps: int | None = None, seed: int = 0) -> None:
         if not has_sb3():
-            raise ValueError("DQNAgent needs Stable-Baselines3; pip install 'minmax-agent[sb3]'.")
+            raise ValueError("DQNAgent needs the extra sb3; pip install stable-baselines3.")
         self.gamma = check_horizon(None, gamma)[1]
         self.steps = None if steps is None else check_count("steps", steps)
         self.seed = check_count("seed", seed, least=0)

@@ -30,9 +30,7 @@ def arrow_columns(paths: list[Path]) -> dict[str, Any]:
         import pyarrow as pa
         import pyarrow.parquet
     except ImportError:
-        raise ValueError(
-            f"{paths[0]} needs pyarrow; install it with pip install 'minmax-agent[arrow]'."
-        ) from None
+        raise ValueError(f"{paths[0]} needs the extra arrow; pip install pyarrow.") from None
     tables = []
     try:
         for path in paths:
