@@ -35,16 +35,19 @@ def random_task(seed, transitions=400, memory_budget=6e5):
     system = RandomSystem(seed, width, actions, rng.uniform(0.3, 1.5), rng.uniform(0, 2))
     scale = 10 ** rng.uniform(-2, 2, width) if rng.random() < 0.5 else np.ones(width)
     state_error, reward_error = rng.choice([0, 0.01, 0.04]), rng.choice([0, 0.05])
+    survival = rng.random() < 0.2  # every step pays the same, so a refuge may be found
+    if survival:
+        system.reward, system.bonuses[:], reward_error = 0.0, 0.5, 0.0
     claims = {"scale": scale, "state_error": state_error, "reward_error": reward_error}
     if rng.random() < 0.7:
         claims["reward_range"] = np.add(system.reward_range, (-reward_error, reward_error))
-    if rng.random() < 0.5:
+    if survival or rng.random() < 0.5:
         claims["slopes"] = true_slopes(system) * scale[:, None] / scale
 
     states, chosen = system.states(transitions), np.arange(transitions) % actions
     next_states, rewards = system.transition(states, chosen)
     ended = np.zeros(transitions, dtype=bool)
-    if rng.random() < 0.4:
+    if survival or rng.random() < 0.3:
         low, high = -rng.uniform(0.3, 1.2, width), rng.choice([0.4, 0.9, np.inf], width)
         claims["continues_in"] = (low * scale, high * scale)
         ended = ((next_states < low) | (next_states > high)).any(axis=1)

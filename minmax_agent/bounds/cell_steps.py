@@ -31,7 +31,7 @@ from minmax_agent.runtime.threads import run_chunks
 STAYS, ENDS, LEAVES = 1, 2, 4
 
 _CHUNK = 4096  # cells
-_NEIGHBOURS = (12, 24)  # more in the plane, where trimming can use the thin lenses that they make
+_NEIGHBOURS = 24  # far ones still help, along a direction that f stretches by nearly L_f
 
 
 class CellSteps(NamedTuple):
@@ -110,7 +110,7 @@ class _Prover:
         low, high = grid.corners(places)
         centres, halves = (low + high) / 2 / scale, (high - low) / 2 / scale
         rewards = np.array([self._least_rewards(centres, halves, sign) for sign in self._cones])
-        distances, chosen = nearest(self._tree, centres, _NEIGHBOURS[width == 2])
+        distances, chosen = nearest(self._tree, centres, _NEIGHBOURS)
         low, high = self._images(places, centres, self._balls(chosen, distances, 0.0))
         spread = self._spread(halves)
         fates, boxes = _landing(

@@ -1,13 +1,16 @@
 """The return that a feedback policy is proved to earn, over the state space."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
+from matplotlib.colors import FuncNorm
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from minmax_agent.agents.minmax import MinMaxAgent
 from minmax_agent.arguments import as_states
+from minmax_agent.arrays import Floats
 from minmax_agent.planning.feedback import Feedback
 from minmax_agent.plots.figures import literal
 
@@ -57,8 +60,22 @@ def proved_return(
         panel.set_ylabel("proved lower bound")
         return figure
     panel.set(ylabel=literal(labels[shown[1]]), facecolor=_UNPROVED)
-    # A thin rim of poor cells would otherwise take most of the colours.
-    least = np.percentile(lower.compressed(), 15) if lower.count() else None
-    image = panel.pcolormesh(*mesh, lower.reshape(mesh[0].shape), vmin=least, rasterized=True)
-    figure.colorbar(image, label="proved lower bound (grey: nothing past the floor)", extend="min")
+    norm = _colour_scale(lower.compressed())
+    image = panel.pcolormesh(*mesh, lower.reshape(mesh[0].shape), norm=norm, rasterized=True)
+    figure.colorbar(
+        image,
+        label="proved lower bound (grey: the trivial floor)",
+        ticks=norm and norm.inverse(np.linspace(0, 1, 11)),
+        format="%.4g",
+    )
     return figure
+
+
+def _colour_scale(values: Floats) -> FuncNorm | None:
+    """Half by value and half by rank, to show both a cliff and the slopes on either side of it."""
+    levels = np.unique(np.quantile(values, np.linspace(0, 1, 21))) if len(values) else values
+    if len(levels) < 2:
+        return None
+    shades = (levels - levels[0]) / np.ptp(levels) + np.linspace(0, 1, len(levels))
+    maps = partial(np.interp, xp=levels, fp=shades), partial(np.interp, xp=shades, fp=levels)
+    return FuncNorm(maps, levels[0], levels[-1])

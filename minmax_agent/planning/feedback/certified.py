@@ -53,9 +53,8 @@ class Certified(Tabled):
         cells, inside = self.grid.locate(states)
         return np.where(inside, self._ceilings[cells], self.trivial[1])
 
-    def assess(self, states: Floats) -> tuple[Floats, Floats]:
-        lower, estimate = super().assess(states)
-        return lower, np.minimum(estimate, self.upper(states))
+    def estimate(self, states: Floats) -> Floats:
+        return np.minimum(super().estimate(states), self.upper(states))
 
 
 def certify(problem: Problem, policy_on_states: Callable[[Floats], Ints]) -> Certified:

@@ -13,7 +13,10 @@ from minmax_agent.planning.protocol import ClosedLoop, Problem, stored
 
 
 class Tabled(ClosedLoop):
-    """A policy with a proved floor on its return from each cell of `grid`: `floors`, (cells,)."""
+    """A policy with a proved floor on its return from each cell of `grid`: `floors`, (cells,).
+
+    `trivial` holds the floor and the ceiling that `reward_range` alone gives.
+    """
 
     def __init__(self, problem: Problem, grid: Grid, floors: Floats, nominal: Nominal) -> None:
         self.grid, self.floors, self._nominal = grid, floors, nominal
@@ -28,9 +31,9 @@ class Tabled(ClosedLoop):
         """A proof: the policy earns at least this from every start in the box."""
         return self.grid.least_over(self.floors, low, high, self.trivial[0])
 
-    def assess(self, states: Floats) -> tuple[Floats, Floats]:
-        lower = self.lower(states)
-        return lower, np.clip(self._nominal.estimate(self.act, states), lower, self.trivial[1])
+    def estimate(self, states: Floats) -> Floats:
+        plain = self._nominal.estimate(self.act, states)
+        return np.clip(plain, self.lower(states), self.trivial[1])
 
     def forecast(self, states: Floats, steps: int) -> Ints:
         return self._nominal.forecast(self.act, states, steps)

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from minmax_agent import Batch, Lipschitz, grid_states
 from minmax_agent.bounds.horizon import return_range
 from minmax_agent.planning.feedback import Feedback, certify
+from minmax_agent.planning.protocol import Problem
 from tests.adversary import attacked_returns, awkward_starts, random_task, violations
 
 
@@ -50,3 +52,30 @@ def test_a_certified_table_plays_the_policy_at_the_centres():
 def test_certify_refuses_what_is_no_action_index(answer):
     with pytest.raises(ValueError, match="index of one of the batch's"):
         certify(random_task(3).problem, lambda states: answer(len(states)))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("offset", [0.0, 1e4])
+@pytest.mark.parametrize("width", [1, 2, 3])
+def test_constants_that_are_met_exactly_leave_nothing_to_rounding(width, offset, dtype):
+    """A shrunken rotation on a lattice, far from the origin: every ball's rim holds the truth."""
+    rng = np.random.default_rng(width)
+    turn = 0.7 * np.linalg.qr(rng.normal(size=(width, width)))[0]
+
+    def step(states):
+        return (states - offset) @ turn + offset, states[:, 0] - offset
+
+    states = grid_states([offset - 1] * width, [offset + 1] * width, 7)
+    moved, rewards = step(states)
+    batch = Batch(states.astype(dtype), [0] * len(states), rewards, moved.astype(dtype))
+    lipschitz = Lipschitz(0.7, 1, slopes=np.abs(turn.T - np.eye(width)))
+    problem = Problem(batch, 5, 1.0, lipschitz, options={"memory_budget": 2e6})
+    planner = certify(problem, lambda centres: np.zeros(len(centres), int))
+    starts = states = awkward_starts(planner.grid, 3000, rng)
+    returns = 0
+    for _ in range(5):
+        states, rewards = step(states)
+        returns += rewards
+    lower, upper = planner.lower(starts), planner.upper(starts)
+    assert violations(lower, returns) == violations(-upper, -returns) == 0
+    assert np.median(upper - lower) < 3
