@@ -50,8 +50,8 @@ def check_reach(premises: Premises, method: str, steps: int) -> None:
         )
     if method == "exact" and find_spec("pyscipopt") is None:
         raise ValueError(
-            'method="exact" needs the solver SCIP; install it with '
-            'pip install "minmax-agent[exact]", or use method="lagrangian".'
+            'method="exact" needs the solver SCIP, from the extra "exact"; '
+            'pip install pyscipopt, or use method="lagrangian".'
         )
 
 

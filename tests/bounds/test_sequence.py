@@ -278,5 +278,5 @@ def test_bad_input_is_refused(change, message):
 
 def test_exact_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyscipopt", None)
-    with pytest.raises(ValueError, match=r"minmax-agent\[exact\]"):
+    with pytest.raises(ValueError, match="pip install pyscipopt"):
         bound_return(RandomSystem(0).batch(20), [0, 0], [0], Lipschitz(1, 2), "exact")
