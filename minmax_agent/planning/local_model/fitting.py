@@ -88,12 +88,12 @@ def fit_policy(batch: Batch, model: StepModel, objective: Objective, seed: int) 
             yield table
 
     tables = list(track(rounds(graph), "Planning", _ROUNDS))
-    imitation = imitate(points, batch.action_indices, model.action_count, rng)
+    imitation, firmness = imitate(points, batch.action_indices, model.action_count, rng)
     policies = [Policy(tables[0], imitation), *(Policy(tables[i]) for i in _FINALISTS)]
     draws = rng.random((objective.sight(0.02, _MOST_REHEARSED_STEPS), _REHEARSALS))
     acts = [policy.act for policy in policies]
     rehearsal = rehearse(model, objective, acts, starts(_REHEARSALS), draws, imitation)
-    winner = choose(rehearsal, imitation.firmness(points[evenly(np.arange(len(points)), 2000)]))
+    winner = choose(rehearsal, firmness)
     if winner:
         return policies[winner]
     plays = imitation.act(graph.arrivals)
@@ -101,7 +101,7 @@ def fit_policy(batch: Batch, model: StepModel, objective: Objective, seed: int) 
 
 
 def choose(rehearsal: Rehearsal, firmness: float) -> int:
-    """The best policy, if it beats policy 0, the imitation, by more than could be the model's error.
+    """The best policy, if it beats policy 0, the imitation, by more than is in doubt.
 
     The benefit of the doubt goes with the `firmness` of the logging policy: a random one has none.
     """

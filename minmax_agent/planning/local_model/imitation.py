@@ -4,6 +4,7 @@ Neighbours' votes blur the edges between actions, and a blurred controller can c
 rectifiers, fitted to the cross-entropy by Adam, keep the edges sharp.
 """
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,10 +13,13 @@ import numpy as np
 from minmax_agent.arrays import Array, Floats, Ints
 
 _UNITS = 32
-_STEPS = 3000
+_STEPS = 1500, 10_000  # least and most
+_STEPS_PER_SLOPE = 150  # of the edges between pairs of actions
 _ROWS = 128
 _RATE = 0.02
 _DECAY = 0.02
+_MOST_SPARED = 500
+_WILDEST = 100  # standard deviations
 
 
 class Imitation(NamedTuple):
@@ -26,11 +30,6 @@ class Imitation(NamedTuple):
     def chances(self, points: Array) -> Floats:
         """(n, m) how likely the logging policy is to play each action."""
         return _softmax(_forward(self.layers, points)[-1])
-
-    def firmness(self, points: Array) -> float:
-        """0 for a logging policy that plays at random, up to 1 for one that never does."""
-        chances = self.chances(points)
-        return float(np.ptp(chances, axis=1).mean())
 
     def act(self, points: Array) -> Ints:
         actions: Ints = _forward(self.layers, points)[-1].argmax(axis=1)
@@ -44,7 +43,20 @@ def layer_shapes(width: int, action_count: int) -> list[tuple[int, int]]:
 
 def imitate(
     points: Floats, actions: Ints, action_count: int, rng: np.random.Generator
-) -> Imitation:
+) -> tuple[Imitation, float]:
+    """The imitation, and the logging policy's *firmness*: how well it foretells unseen actions.
+
+    Firmness is 0 where it does no better than chance, and 1 where it is always right, or where the
+    rows are too few to tell.
+    """
+    spared = min(len(points) // 10, _MOST_SPARED)
+    tests, lessons = np.split(rng.permutation(len(points)), [spared])
+    imitation = _train(points[lessons], actions[lessons], action_count, rng)
+    misses = (imitation.act(points[tests]) != actions[tests]).sum() / (spared + 1)
+    return imitation, float(max(1 - misses * action_count / max(action_count - 1, 1), 0))
+
+
+def _train(points: Floats, actions: Ints, action_count: int, rng: np.random.Generator) -> Imitation:
     shapes = layer_shapes(points.shape[1], action_count)
     cuts = np.cumsum([rows * columns for rows, columns in shapes])
     weights, gradient, mean, square = np.zeros((4, cuts[-1]), dtype=np.float32)
@@ -57,9 +69,13 @@ def imitate(
     for layer in layers[:-1]:
         layer[:-1] = rng.normal(size=layer[:-1].shape) / np.sqrt(len(layer) - 1)
 
-    inputs, ones = points.astype(np.float32), np.ones(_ROWS, dtype=np.float32)
+    inputs, ones = (
+        points.clip(-_WILDEST, _WILDEST).astype(np.float32),
+        np.ones(_ROWS, dtype=np.float32),
+    )
     targets = np.eye(action_count, dtype=np.float32)
-    steps = min(_STEPS, 100 + len(points))
+    slopes = math.comb(action_count, 2) * points.shape[1]
+    steps = min(int(np.clip(_STEPS_PER_SLOPE * slopes, *_STEPS)), 100 + len(points))
     for step, rows in enumerate(rng.integers(len(points), size=(steps, _ROWS))):
         signals = _forward(layers, inputs[rows])
         errors = _softmax(signals[-1]) - targets[actions[rows]]

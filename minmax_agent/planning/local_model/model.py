@@ -14,9 +14,9 @@ from minmax_agent.planning.local_model.endings import Endings, fit_endings
 from minmax_agent.planning.local_model.regression import Regression, fit_regression
 from minmax_agent.planning.local_model.support import Support, by_action, distinct, overshoot_risk
 from minmax_agent.planning.local_model.units import is_discrete, standard_units
+from minmax_agent.planning.local_model.walls import find_walls
 
 _RESIDUALS = 8  # how many neighbours lend their errors to a random step
-_WALL = 0.02  # standard deviations
 
 
 class Outcome(NamedTuple):
@@ -46,12 +46,14 @@ class StepModel:
         firsts, pairs = distinct(np.column_stack([actions, points]))
         self.support = Support(points[firsts], actions[firsts], is_discrete(batch))
         self._remember(pairs, arrivals, rewards, ended)
-        self._walls = _walls(arrivals)
+        self._walls = find_walls(arrivals[~ended])
 
         moves = _means(np.column_stack([arrivals - points, rewards]), pairs, ~ended)
         shares = np.bincount(pairs, ended) / np.bincount(pairs)
         points, actions = points[firsts], actions[firsts]
-        expected = self._fit_moves(points, actions, moves, shares < 1)
+        hit = np.bincount(pairs, self._walls.impacts(arrivals) & ~ended) > 0
+        _free_moves(points, actions, moves, hit, (shares < 1) & ~hit)
+        expected = self._fit_moves(points, actions, moves, (shares < 1) & (not is_discrete(batch)))
         self._expected_range = expected.min(axis=0), expected.max(axis=0)
         self._endings: Endings | None = None
         if ended.any() and len(firsts) > 1:
@@ -111,7 +113,7 @@ class StepModel:
         errors, reward_errors = np.zeros(points.shape), np.zeros(count)
         for action, own in by_action(actions):
             rows = own[pairs[own] < 0]
-            if action in self._moves and len(rows) and not self.support.discrete:
+            if action in self._moves and len(rows):
                 fit, residuals = self._moves[action]
                 near = fit.neighbours(points[rows])
                 moves[rows] = fit.predict(points[rows], near)
@@ -125,7 +127,7 @@ class StepModel:
             rows = np.flatnonzero(pairs < 0)
             ends[rows], payoffs = self._endings.predict(expected[rows], actions[rows])
             rewards[rows] += ends[rows] * (payoffs - rewards[rows])
-        arrivals = np.minimum(np.maximum(expected + errors, self._walls[0]), self._walls[1])
+        arrivals = self._walls.hold(expected + errors)
         going_on = overshoot_risk(arrivals, self.support.low, self.support.high)
         ending = overshoot_risk(expected, *self._expected_range)
         risks += (1 - risks) * (going_on + ends * (ending - going_on))
@@ -139,7 +141,10 @@ class StepModel:
         self._bounds = np.searchsorted(pairs[firsts], np.arange(pairs.max() + 2))
         mean_rewards = np.bincount(outcomes, rewards) / counts
         self._logged = Outcome(
-            arrivals[firsts], mean_rewards, 1.0 * ended[firsts], *np.zeros((2, len(counts)))
+            arrivals[firsts],
+            mean_rewards,
+            ended[firsts].astype(np.float64),
+            *np.zeros((2, len(counts))),
         )
 
     def _fit_moves(self, points: Floats, actions: Ints, moves: Floats, goes_on: Flags) -> Floats:
@@ -155,18 +160,16 @@ class StepModel:
         return expected
 
 
+def _free_moves(points: Floats, actions: Ints, moves: Floats, hit: Flags, free: Flags) -> None:
+    """Replace each move that `hit` a stop by what it would have been: kriging smears a jump."""
+    for action in np.intersect1d(actions[hit], actions[free]).tolist():
+        known, rows = free & (actions == action), hit & (actions == action)
+        fit = fit_regression(points[known], moves[known])
+        moves[rows, :-1] = fit.predict(points[rows], fit.neighbours(points[rows]))[:, :-1]
+
+
 def _means(values: Floats, groups: Ints, chosen: Flags) -> Floats:
     """The mean of each group's chosen rows, or 0 where it has none."""
     sums = np.column_stack([np.bincount(groups, column * chosen) for column in values.T])
     means: Floats = sums / np.maximum(np.bincount(groups, chosen), 1)[:, None]
     return means
-
-
-def _walls(points: Floats) -> tuple[Floats, Floats]:
-    """The ends of each coordinate's range that points crowd against, and so never pass."""
-    low, high = points.min(axis=0), points.max(axis=0)
-    crowd = max(5, 0.003 * len(points))
-    return (
-        np.where((points <= low + _WALL).sum(axis=0) >= crowd, low, -np.inf),
-        np.where((points >= high - _WALL).sum(axis=0) >= crowd, high, np.inf),
-    )

@@ -76,16 +76,17 @@ class LocalModel(Valuing):
     def q_values(self, states: Floats, steps_left: Ints | None) -> Floats:
         return self._units.reward * self._policy.q_values(self._units.points(states), steps_left)
 
-    def assess(self, states: Floats) -> tuple[Floats, Floats]:
+    def estimate(self, states: Floats) -> Floats:
         """Rollouts in the model are sharper than the table, except where that is exact."""
-        objective, nothing = self._objective, np.full(len(states), -np.inf)
+        objective, unit = self._objective, self._units.reward
         if is_discrete(self._problem.batch):
-            return nothing, self.q_values(states, objective.steps_left(0, len(states))).max(axis=1)
+            values = self.q_values(states, objective.steps_left(0, len(states))).max(axis=1)
+            return np.where(self.distances(states) == 0, values, unit * objective.floor(0))
         rng = np.random.default_rng(self._problem.seed)
         draws = rng.random((objective.sight(1e-3, MOST_SWEEPS), _ROLLOUTS))
         starts = self._units.points(states).repeat(_ROLLOUTS, axis=0)
         returns = rehearse(self.model, objective, [self._policy.act], starts, draws).returns
-        return nothing, self._units.reward * returns.reshape(-1, _ROLLOUTS).mean(axis=1)
+        return np.asarray(unit * returns.reshape(-1, _ROLLOUTS).mean(axis=1))
 
     def forecast(self, states: Floats, steps: int) -> Ints:
         """Where the episode is expected to end, the state stands still."""

@@ -8,14 +8,16 @@ a = (x − q)/radius, plus an error whose variance grows with ‖a‖. Two neigh
 and the best estimate of the constant weighs them by K⁻¹·1, scaled to sum to 1.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from minmax_agent.arrays import Floats, Ints
+from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.geometry import lanes
+from minmax_agent.geometry.lanes import LANES
 from minmax_agent.geometry.neighbours import nearest, nearest_others
 from minmax_agent.geometry.tree import Tree, build_tree
-from minmax_agent.runtime.compilation import kernel
+from minmax_agent.runtime.compilation import inlined, kernel
 from minmax_agent.runtime.threads import run_chunks
 
 # (curvature, drift, noise): from passing through smooth data to averaging noisy data.
@@ -86,6 +88,11 @@ def evenly(rows: Ints, most: int) -> Ints:
     return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(np.int64)]
 
 
+def group_sums(groups: Ints, values: Array) -> Floats:
+    """The sum of the values in each group, for groups numbered from 0."""
+    return np.asarray(np.bincount(groups, values), dtype=np.float64)
+
+
 @kernel
 def closeness(distances: Floats) -> Floats:
     """(n, k) weights, inverse to the distances, that sum to 1 in each row."""
@@ -134,37 +141,62 @@ def _solve(
     noise: float,
     weights: Floats,
 ) -> None:
+    """Sixteen queries at a time, one in each lane. Lanes only subtract, so sums are negated."""
     count, width = rows.shape[1], points.shape[1]
-    offsets, factor, pivots = np.empty((count, width)), np.empty((count, count)), np.empty(count)
-    for i in range(len(rows)):
-        square_radius = _TOUCHING
-        for a in range(count):
-            for j in range(width):
-                offsets[a, j] = points[rows[i, a], j] - queries[i, j]
-                square_radius += offsets[a, j] * offsets[a, j] / count
-        for b in range(count):  # Cholesky, by columns, and the forward substitution
-            for a in range(b, count):
-                dot = 0.0
+    offsets, factor = np.empty((count, width, LANES)), np.empty((count + 1, count, LANES))
+    pivots, zero = np.empty((count, LANES)), lanes.spread(0.0)
+    solved = count * count * LANES  # the right-hand side is the factor's extra row
+    for first in range(0, len(rows), LANES):
+        for lane in range(LANES):
+            i, square = min(first + lane, len(rows) - 1), _TOUCHING
+            for a in range(count):
                 for j in range(width):
-                    dot += offsets[a, j] * offsets[b, j]
-                dot /= square_radius
-                entry = dot + curvature * dot * dot
+                    offset = offsets[a, j, lane] = points[rows[i, a], j] - queries[i, j]
+                    square += offset * offset
+            pivots[0, lane] = np.sqrt(count / square)
+        for at in range(0, offsets.size, LANES):
+            lanes.store(offsets, at, lanes.multiply(lanes.load(offsets, at), lanes.load(pivots, 0)))
+
+        for b in range(count):  # Cholesky by columns, whose extra row is the forward substitution
+            for a in range(b, count + 1):
+                entry = lanes.spread(1.0)
+                if a < count:
+                    dot = lanes.subtract(zero, _less_dot(zero, offsets, a, b, width))
+                    squared = lanes.multiply(dot, dot)
+                    entry = lanes.subtract(dot, lanes.multiply(squared, lanes.spread(-curvature)))
+                    if a == b:
+                        cubed = lanes.multiply(lanes.multiply(squared, dot), lanes.spread(-drift))
+                        entry = lanes.subtract(lanes.subtract(entry, cubed), lanes.spread(-noise))
+                entry = _less_dot(entry, factor, a, b, b)
                 if a == b:
-                    entry += noise + drift * dot * dot * dot
-                for c in range(b):
-                    entry -= factor[a, c] * factor[b, c]
-                if a == b:
-                    pivots[b] = 1 / np.sqrt(max(entry, noise))
-                factor[a, b] = entry * pivots[b]
-            entry = 1.0
-            for c in range(b):
-                entry -= factor[b, c] * weights[i, c]
-            weights[i, b] = entry * pivots[b]
-        total = 0.0
-        for a in range(count - 1, -1, -1):
-            weights[i, a] *= pivots[a]
-            total += weights[i, a]
-            for c in range(a):
-                weights[i, c] -= factor[a, c] * weights[i, a]
-        for a in range(count):
-            weights[i, a] /= total
+                    lanes.store(pivots, b * LANES, lanes.greatest(entry, lanes.spread(noise)))
+                    for lane in range(LANES):
+                        pivots[b, lane] = 1 / np.sqrt(pivots[b, lane])
+                entry = lanes.multiply(entry, lanes.load(pivots, b * LANES))
+                lanes.store(factor, (a * count + b) * LANES, entry)
+
+        for b in range(count - 1, -1, -1):
+            entry = lanes.load(factor, solved + b * LANES)
+            for a in range(b + 1, count):
+                below = lanes.load(factor, (a * count + b) * LANES)
+                known = lanes.load(factor, solved + a * LANES)
+                entry = lanes.subtract(entry, lanes.multiply(below, known))
+            entry = lanes.multiply(entry, lanes.load(pivots, b * LANES))
+            lanes.store(factor, solved + b * LANES, entry)
+
+        for lane in range(min(LANES, len(rows) - first)):
+            total = 0.0
+            for a in range(count):
+                total += factor[count, a, lane]
+            for a in range(count):
+                weights[first + lane, a] = factor[count, a, lane] / total
+
+
+@inlined
+def _less_dot(total: Any, array: Floats, a: int, b: int, length: int) -> Any:
+    """`total` less the sum over j < length of array[a, j]·array[b, j], in each lane."""
+    for j in range(length):
+        left = lanes.load(array, (a * array.shape[1] + j) * LANES)
+        right = lanes.load(array, (b * array.shape[1] + j) * LANES)
+        total = lanes.subtract(total, lanes.multiply(left, right))
+    return total

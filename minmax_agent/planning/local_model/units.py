@@ -10,7 +10,7 @@ from minmax_agent.data.batch import Batch
 MAX_WIDTH = 64  # coordinates that vary
 
 _GRID = 2.0**24  # rounding to it erases the last bits, in which a change of units shows
-_FARTHEST = 1e9  # standard deviations; keeps the squares and cubes of distances finite
+_FARTHEST = 1e19  # beyond any integer label, and with powers that stay finite
 
 
 class Units(NamedTuple):

@@ -11,12 +11,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from minmax_agent.arrays import Floats, Ints
+from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.horizon import discounted_steps
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import Tree, build_tree
 from minmax_agent.planning.local_model.model import StepModel
-from minmax_agent.planning.local_model.regression import closeness, weighted_sums
+from minmax_agent.planning.local_model.regression import closeness, group_sums, weighted_sums
 from minmax_agent.runtime.compilation import kernel
 
 MOST_SWEEPS = 10_000
@@ -107,8 +107,8 @@ def build_graph(model: StepModel, nodes: Floats, rng: np.random.Generator) -> Gr
     edges = chances > 0
     return Graph(
         nodes,
-        np.bincount(owners, trusted * outcome.rewards).reshape(shape),
-        np.bincount(owners, weights * outcome.risks).reshape(shape),
+        group_sums(owners, trusted * outcome.rewards).reshape(shape),
+        group_sums(owners, weights * outcome.risks).reshape(shape),
         np.searchsorted(owners[edges], np.arange(count + 1)),
         outcome.next_states[edges],
         chances[edges],
@@ -117,7 +117,7 @@ def build_graph(model: StepModel, nodes: Floats, rng: np.random.Generator) -> Gr
 
 def joined(first: Graph, second: Graph) -> Graph:
     second = second._replace(firsts=second.firsts[1:] + first.firsts[-1])
-    return Graph(*map(np.concatenate, zip(first, second, strict=True)))
+    return Graph._make(np.concatenate(parts) for parts in zip(first, second, strict=True))
 
 
 def solve(
@@ -161,8 +161,8 @@ def solve(
 def _sweep(
     gains: Floats,
     firsts: Ints,
-    rows: Ints,
-    weights: Floats,
+    rows: Array,
+    weights: Array,
     plays: Ints,
     choosing: bool,
     later: Floats,
