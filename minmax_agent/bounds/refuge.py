@@ -61,7 +61,7 @@ class Refuge(NamedTuple):
         boxes = np.empty((len(states), 2, states.shape[1]), dtype=np.int16)
         run_chunks(
             lambda first, last: self.search(
-                states[first:last], states[first:last], 0, codes[first:last], boxes[first:last]
+                states[first:last], states[first:last], False, codes[first:last], boxes[first:last]
             ),
             len(states),
             _CHUNK,
@@ -73,14 +73,16 @@ class Refuge(NamedTuple):
         """Whether every state from `low` to `high` is in a safe cell."""
         return bool(self.grid.least_over(self.safe, low, high, False))
 
-    def search(self, low: Floats, high: Floats, padding: int, codes: Ints, boxes: Array) -> None:
+    def search(self, low: Floats, high: Floats, whole: bool, codes: Ints, boxes: Array) -> None:
         """Move each box's code on to the first sequence that leads in, or to -1.
 
         A code is `depth` actions as digits. `boxes` receives the places where the sequence lands.
+        A box is a `whole` cell, or else one state, with the code 0, that tries short ways first.
         """
         grid = self.grid
         cells = (grid.low, grid.high, grid.counts, grid.strides, self.safe)
-        _search(self.drifts, cells, (self.depth, padding), low, high, codes, boxes)
+        limits = (self.depth, self.depth, 1) if whole else (self.depth, 1, 0)
+        _search(self.drifts, cells, limits, low, high, codes, boxes)
 
 
 def tabulate_drifts(premises: Premises, grid: Grid) -> Drifts:
@@ -108,7 +110,7 @@ def find_refuge(grid: Grid, drifts: Drifts, depth: int) -> Refuge:
     def retry(first: int, last: int) -> None:
         cells = doubted[first:last]
         found, landed = codes[cells], boxes[cells]
-        refuge.search(*grid.corners(grid.unravel(cells)), 1, found, landed)
+        refuge.search(*grid.corners(grid.unravel(cells)), True, found, landed)
         codes[cells], boxes[cells], refuge.safe[cells] = found, landed, found >= 0
 
     for _ in track(itertools.count(), "Finding where an episode can go on for ever"):
@@ -154,7 +156,7 @@ def _all_safe(safe: Flags, strides: Ints, boxes: Array, cells: Ints) -> Flags:
 def _search(
     drifts: Drifts,
     cells: tuple[Floats, Floats, Ints, Ints, Flags],
-    limits: tuple[int, int],
+    limits: tuple[int, int, int],
     lows: Floats,
     highs: Floats,
     codes: Ints,
@@ -162,7 +164,7 @@ def _search(
 ) -> None:
     ceilings, offsets, steps, gaps, slopes, pads = drifts
     first, last, counts, strides, safe = cells
-    depth, padding = limits
+    depth, shallow, padding = limits
     actions, width = len(ceilings), len(first)
     path, sequence = np.empty((depth + 1, 2, width)), np.empty(depth, dtype=np.int64)
     nodes, costs = np.empty(1 << width, dtype=np.int64), np.empty(1 << width)
@@ -172,7 +174,7 @@ def _search(
         per_length[j] = 1 / (last[j] - first[j])
 
     for row in range(len(codes)):
-        code, level = codes[row], 0
+        code, level, limit = codes[row], 0, shallow
         for t in range(depth - 1, -1, -1):
             code, sequence[t] = divmod(code, actions)
         for j in range(width):
@@ -210,15 +212,17 @@ def _search(
                 box[1, i] = min(int((high - first[i]) * per_length[i] * counts[i]), counts[i] - 1)
             if inside and _is_safe(safe, strides, box, place):
                 break
-            if inside and level + 1 < depth:
+            if inside and level + 1 < limit:
                 level += 1
                 continue
             while level >= 0 and sequence[level] == actions - 1:
                 level -= 1
+            for t in range(level + 1, depth):
+                sequence[t] = 0
             if level >= 0:
                 sequence[level] += 1
-                for t in range(level + 1, depth):
-                    sequence[t] = 0
+            elif limit < depth:
+                level, limit = 0, min(2 * limit, depth)
         code = 0
         for t in range(depth):
             code = code * actions + sequence[t]

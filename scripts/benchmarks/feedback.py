@@ -190,7 +190,7 @@ def cartpole_rows() -> Rows:
         rate = float(np.abs(batch.observations[:, 3]).max())
         agent, took = fitted(batch, system.lipschitz(0.21, rate), 500)
         planner = agent.fitted.planner
-        starts = np.random.default_rng(0).uniform(planner.grid.low, planner.grid.high, (5000, 4))
+        starts = np.random.default_rng(0).uniform(planner.grid.low, planner.grid.high, (2000, 4))
         proved = planner.lower(starts) == 500
         yield (
             name,
