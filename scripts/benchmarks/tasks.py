@@ -10,9 +10,6 @@ import numpy as np
 
 from minmax_agent.data.batch import Batch
 from minmax_agent.data.collecting import behaviour, collect, run
-from minmax_agent.data.policies import Policy, player
-
-FIRST_TEST_SEED = 1_000_000  # episodes that score a policy never start as logged ones did
 
 
 @dataclass(frozen=True)
@@ -28,7 +25,6 @@ class Task:
     size: int
     policy: Callable[[np.ndarray], int] | None = None
     epsilon: float = 0.0
-    horizon: int | None = None
     gamma: float | None = None
     in_episodes: bool = False
     starts: tuple[tuple[float, ...], ...] = ()
@@ -45,32 +41,9 @@ class Task:
                 break
         return Batch(*map(np.array, islice(zip(*log, strict=True), 6)))
 
-    def returns(self, policy: Policy, episodes: int = 20, seed: int = 0) -> np.ndarray:
-        """The true return of each episode, or from each of `starts`."""
-        return self._returns(player(policy), episodes, seed)
-
-    def behaviour_returns(self, episodes: int = 20, seed: int = 0) -> np.ndarray:
-        """`returns` of the logging policy, with its random actions."""
-        play = behaviour(self.policy, self.make().action_space, self.epsilon, seed)
-        return self._returns(play, episodes, seed)
-
-    def _returns(self, play, episodes: int, seed: int) -> np.ndarray:
-        options = [{"state": start} for start in self.starts] or [None] * episodes
-        gamma = self.gamma if self.starts else 1.0
-        envs = [self.make() for _ in options]
-        first = FIRST_TEST_SEED + seed * len(envs)
-        observations = np.array(
-            [env.reset(seed=first + i, options=options[i])[0] for i, env in enumerate(envs)]
-        )
-        totals, running, step = np.zeros(len(envs)), np.ones(len(envs), dtype=bool), 0
-        while running.any():
-            actions = play(observations, np.full(len(envs), step == 0))
-            for i in np.flatnonzero(running):
-                observations[i], reward, terminated, truncated, _ = envs[i].step(actions[i].item())
-                totals[i] += gamma**step * reward
-                running[i] = not (terminated or truncated)
-            step += 1
-        return totals
+    def scoring(self) -> dict[str, object]:
+        """The options with which `compare` measures this task's score."""
+        return {"starts": self.starts, "gamma": self.gamma} if self.starts else {"episodes": 20}
 
 
 def balance_pole(observation: np.ndarray) -> int:

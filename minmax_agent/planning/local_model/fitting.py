@@ -66,7 +66,7 @@ def fit_policy(batch: Batch, model: StepModel, objective: Objective, seed: int) 
     graph = build_graph(model, first_nodes(reached, model.support, rng), rng)
     standard = np.eye(points.shape[1])
     if model.support.discrete:  # this solves the batch's own decision process, exactly
-        return Policy(solve(graph, objective, standard))
+        return Policy(solve(graph, objective, standard, tolerance=1e-7))
 
     def starts(count: int) -> Floats:
         """Mostly where episodes start, and a quarter anywhere in the batch."""

@@ -4,29 +4,19 @@ Where the batch holds the very state and action, the model replays what followed
 kriges the move y − x and the reward from that action's nearest transitions.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from minmax_agent.arrays import Flags, Floats, Ints
 from minmax_agent.data.batch import Batch
 from minmax_agent.planning.local_model.endings import Endings, fit_endings
+from minmax_agent.planning.local_model.outcomes import Outcome, Record
 from minmax_agent.planning.local_model.regression import Regression, fit_regression
 from minmax_agent.planning.local_model.support import Support, by_action, distinct, overshoot_risk
 from minmax_agent.planning.local_model.units import is_discrete, standard_units
 from minmax_agent.planning.local_model.walls import find_walls
 
+_PLUNGE = 4  # how many times their own range rewards may fall, for each reach too far from them
 _RESIDUALS = 8  # how many neighbours lend their errors to a random step
-
-
-class Outcome(NamedTuple):
-    """What follows n states and actions."""
-
-    next_states: Floats  # (n, d) if the episode goes on
-    rewards: Floats  # (n,) expected, over ending and going on
-    ends: Floats  # (n,) the chance that the episode terminates
-    risks: Floats  # (n,) 0 where the batch supports the prediction, up to 1 where it says nothing
-    reward_errors: Floats  # (n,) the size of the model's errors in the rewards of neighbours
 
 
 class StepModel:
@@ -45,7 +35,7 @@ class StepModel:
 
         firsts, pairs = distinct(np.column_stack([actions, points]))
         self.support = Support(points[firsts], actions[firsts], is_discrete(batch))
-        self._remember(pairs, arrivals, rewards, ended)
+        self._record = Record(pairs, arrivals, rewards, ended)
         self._walls = find_walls(arrivals[~ended])
 
         moves = _means(np.column_stack([arrivals - points, rewards]), pairs, ~ended)
@@ -54,6 +44,8 @@ class StepModel:
         hit = np.bincount(pairs, self._walls.impacts(arrivals) & ~ended) > 0
         _free_moves(points, actions, moves, hit, (shares < 1) & ~hit)
         expected = self._fit_moves(points, actions, moves, (shares < 1) & (not is_discrete(batch)))
+        misses = [np.abs(residuals[:, -1]) for _, residuals in self._moves.values()]
+        self._reward_noise = 2 * np.median(np.concatenate(misses)) if misses else 0.0
         self._expected_range = expected.min(axis=0), expected.max(axis=0)
         self._endings: Endings | None = None
         if ended.any() and len(firsts) > 1:
@@ -68,22 +60,16 @@ class StepModel:
         them the step is the typical one.
         """
         units = self.units
-        arrivals, rewards, ends, risks, errors = self.advance(units.points(states), actions, draws)
+        arrivals, rewards, ends, risks, *doubts = self.advance(units.points(states), actions, draws)
         next_states = np.array(states, dtype=np.float64)
         next_states[:, units.columns] = units.centre + units.spread * arrivals
-        return Outcome(next_states, rewards * units.reward, ends, risks, errors * units.reward)
+        return Outcome(
+            next_states, rewards * units.reward, ends, risks, *np.multiply(doubts, units.reward)
+        )
 
     def advance(self, points: Floats, actions: Ints, draws: Floats | None = None) -> Outcome:
         """`step`, in standard units."""
-        pairs, outcome = self._predict(points, actions, draws)
-        logged = np.flatnonzero(pairs >= 0)
-        if len(logged):
-            luck = 0.5 if draws is None else draws[logged]
-            low, high = (self._tally[self._bounds[pairs[logged] + side]] for side in (0, 1))
-            picks = np.searchsorted(self._tally, low + (luck * (high - low)) // 1, "right") - 1
-            for field, known in zip(outcome, self._logged, strict=True):
-                field[logged] = known[picks]
-        return outcome
+        return self._record.drawn(*self._predict(points, actions, draws), draws)
 
     def branches(
         self, points: Floats, actions: Ints, draws: Floats | None
@@ -92,25 +78,14 @@ class StepModel:
 
         Returns the row of `points` that each outcome follows, in order, its chance, and itself.
         """
-        pairs, predicted = self._predict(points, actions, draws)
-        counts = np.where(pairs < 0, 1, np.diff(self._bounds)[pairs])
-        owners = np.repeat(np.arange(len(points)), counts)
-        outcome = Outcome(*(field[owners] for field in predicted))
-        logged = pairs[owners] >= 0
-        ranks = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
-        picks = (self._bounds[pairs[owners]] + ranks)[logged]
-        for field, known in zip(outcome, self._logged, strict=True):
-            field[logged] = known[picks]
-        weights = np.ones(len(owners))
-        weights[logged] = np.diff(self._tally)[picks]
-        return owners, weights / np.bincount(owners, weights)[owners], outcome
+        return self._record.branches(*self._predict(points, actions, draws))
 
     def _predict(self, points: Floats, actions: Ints, draws: Floats | None) -> tuple[Ints, Outcome]:
         """Each row's logged pair, and a prediction for the rows that have none (−1)."""
         count = len(points)
-        pairs, risks = self.support.locate(points, actions)
+        pairs, risks, excesses = self.support.locate(points, actions)
         moves = np.zeros((count, points.shape[1] + 1))
-        errors, reward_errors = np.zeros(points.shape), np.zeros(count)
+        errors, (reward_errors, penalties) = np.zeros(points.shape), np.zeros((2, count))
         for action, own in by_action(actions):
             rows = own[pairs[own] < 0]
             if action in self._moves and len(rows):
@@ -118,6 +93,11 @@ class StepModel:
                 near = fit.neighbours(points[rows])
                 moves[rows] = fit.predict(points[rows], near)
                 reward_errors[rows] = np.abs(residuals[:, -1][near[:, :_RESIDUALS]]).mean(axis=1)
+                seen = fit.targets[:, -1][near]
+                # Errors that are the same everywhere are noise, which evens out.
+                doubts = np.maximum(reward_errors[rows] - self._reward_noise, 0)
+                penalties[rows] = np.minimum(doubts, moves[rows, -1] - seen.min(axis=1))
+                penalties[rows] += _PLUNGE * excesses[rows] * np.ptp(seen, axis=1)
                 if draws is not None:
                     lenders = (draws[rows] * min(near.shape[1], _RESIDUALS)).astype(np.int64)
                     errors[rows] = residuals[near[np.arange(len(rows)), lenders], :-1]
@@ -131,21 +111,7 @@ class StepModel:
         going_on = overshoot_risk(arrivals, self.support.low, self.support.high)
         ending = overshoot_risk(expected, *self._expected_range)
         risks += (1 - risks) * (going_on + ends * (ending - going_on))
-        return pairs, Outcome(arrivals, rewards, ends, risks, reward_errors)
-
-    def _remember(self, pairs: Ints, arrivals: Floats, rewards: Floats, ended: Flags) -> None:
-        """Keep each pair's distinct outcomes, from `_bounds[pair]`, and their running `_tally`."""
-        firsts, outcomes = distinct(np.column_stack([pairs, ended, arrivals]))
-        counts = np.bincount(outcomes)
-        self._tally = np.append(0, np.cumsum(counts))
-        self._bounds = np.searchsorted(pairs[firsts], np.arange(pairs.max() + 2))
-        mean_rewards = np.bincount(outcomes, rewards) / counts
-        self._logged = Outcome(
-            arrivals[firsts],
-            mean_rewards,
-            ended[firsts].astype(np.float64),
-            *np.zeros((2, len(counts))),
-        )
+        return pairs, Outcome(arrivals, rewards, ends, risks, reward_errors, penalties * (1 - ends))
 
     def _fit_moves(self, points: Floats, actions: Ints, moves: Floats, goes_on: Flags) -> Floats:
         """Fit each action, and return the next point that the other pairs expect of each pair."""

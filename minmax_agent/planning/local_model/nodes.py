@@ -31,6 +31,7 @@ def first_nodes(reached: Floats, support: Support, rng: np.random.Generator) -> 
     rows, share = min(len(logged), _MOST_ROWS), node_share(len(support.trees))
     kept, count = (int(share * (least + rate * rows)) for least, rate in (_LOGGED, _SCATTERED))
     gaps = nearest(support.everywhere, logged, 5)[0].mean(axis=1) + 1e-12
+    gaps = np.minimum(gaps, np.quantile(gaps, 0.99))
 
     # The model replays states that recur exactly, and a lattice must not be thinned.
     recurs = np.bincount(places)[places[np.sort(firsts)]] > 2

@@ -26,6 +26,11 @@ class LocalModel(Valuing):
     _policy: Policy
 
     def __init__(self, problem: Problem) -> None:
+        if (problem.horizon or 0) > MOST_SWEEPS:
+            raise ValueError(
+                f"horizon is {problem.horizon:,}, past the limit of {MOST_SWEEPS:,} for "
+                'method="local-model"; leave it out, for a discounted return.'
+            )
         self._problem, self._units = problem, standard_units(problem.batch)
         rewards = self._units.rewards(problem.batch.rewards)
         self._objective = Objective.of(problem.horizon, problem.gamma, rewards)

@@ -30,6 +30,9 @@ _SMOOTHINGS = (
     (0.0, 1.0, 0.3),
     (0.0, 1.0, 10.0),
 )
+_NOISY = 5  # from this smoothing on, more neighbours may average the noise away
+_MOST_NEIGHBOURS = 80
+_WORTHWHILE = 0.01  # the relative gain for which a slower prediction is taken
 _TRIALS = 400  # points left out to choose among them
 _CHUNK = 1024
 _TOUCHING = 1e-30  # a neighbour at distance 0 takes all of the weight
@@ -45,12 +48,13 @@ class Regression(NamedTuple):
     tree: Tree
     points: Floats
     targets: Floats
+    size: int  # of a neighbourhood
     smoothings: tuple[int, int] = (-1, -1)  # of the other columns, and of the last
 
     def neighbours(self, queries: Floats, leave_out: bool = False) -> Ints:
         """(n, k) rows to predict from; with `leave_out`, not the query's own."""
         search = nearest_others if leave_out and len(self.points) > 1 else nearest
-        return search(self.tree, queries, min(3 * self.points.shape[1] + 6, 64))[1]
+        return search(self.tree, queries, self.size)[1]
 
     def predict(self, queries: Floats, rows: Ints) -> Floats:
         """(n, c) estimates from the neighbours in `rows`."""
@@ -64,23 +68,34 @@ class Regression(NamedTuple):
         return estimates
 
 
+def neighbour_count(width: int) -> int:
+    return min(3 * width + 6, _MOST_NEIGHBOURS)
+
+
 def fit_regression(points: Floats, targets: Floats) -> Regression:
-    """The regression whose smoothings best predict points that are left out."""
-    fit = Regression(build_tree(points), points, targets)
-    trials = evenly(np.arange(len(points)), _TRIALS)
-    queries, truths = points[trials], targets[trials]
+    """The regression that best predicts points that are left out."""
+    count = neighbour_count(points.shape[1])
+    fit, loss = _tuned(Regression(build_tree(points), points, targets, count))
+    if max(fit.smoothings) < _NOISY or count >= _MOST_NEIGHBOURS:
+        return fit
+    wider, wider_loss = _tuned(fit._replace(size=min(4 * count, _MOST_NEIGHBOURS)))
+    return wider if wider_loss < loss - _WORTHWHILE else fit
+
+
+def _tuned(fit: Regression) -> tuple[Regression, float]:
+    """`fit` with its best smoothings, and their logarithmic loss."""
+    trials = evenly(np.arange(len(fit.points)), _TRIALS)
+    queries, truths = fit.points[trials], fit.targets[trials]
     rows = fit.neighbours(queries, leave_out=True)
-    errors = np.array(
-        [
-            np.abs(fit._replace(smoothings=(s, s)).predict(queries, rows) - truths).mean(axis=0)
-            for s in range(len(_SMOOTHINGS))
-        ]
-    )
-    losses = np.log(errors + 1e-6)  # so that each column counts by its relative error
-    others = int(losses[:, :-1].sum(axis=1).argmin())
-    last = int(losses[:, -1].argmin())
-    worthwhile = losses[last, -1] < losses[others, -1] - 0.05
-    return fit._replace(smoothings=(others, last if worthwhile else others))
+    errors = [
+        np.abs(fit._replace(smoothings=(s, s)).predict(queries, rows) - truths).mean(axis=0)
+        for s in range(len(_SMOOTHINGS))
+    ]
+    losses = np.log(np.add(errors, 1e-6))  # so that each column counts by its relative error
+    moves, rewards = losses[:, :-1].sum(axis=1) / max(losses.shape[1] - 1, 1), losses[:, -1]
+    first, last = int(moves.argmin()), int(rewards.argmin())
+    last = last if rewards[last] < rewards[first] - _WORTHWHILE else first
+    return fit._replace(smoothings=(first, last)), float(moves[first] + rewards[last])
 
 
 def evenly(rows: Ints, most: int) -> Ints:

@@ -54,8 +54,8 @@ def rehearse(
         ]
         actions, luck = np.concatenate(choices), draws[step, running % count % draws.shape[1]]
         outcome = model.advance(points, actions, luck)
-        losses = outcome.risks * (outcome.rewards - objective.floor(step))
-        returns[running] += weights * (outcome.rewards - losses)
+        rewards = outcome.rewards - outcome.penalties
+        returns[running] += weights * (rewards + outcome.risks * (objective.floor(step) - rewards))
         doubts[running] += weights * outcome.reward_errors
         if imitation is not None:
             habits = imitation.chances(points)[np.arange(len(points)), actions]

@@ -11,7 +11,7 @@ import numpy as np
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.geometry.neighbours import nearest, nearest_others
 from minmax_agent.geometry.tree import Tree, build_tree
-from minmax_agent.planning.local_model.regression import evenly
+from minmax_agent.planning.local_model.regression import evenly, neighbour_count
 
 _NEIGHBOURS = 4
 _TRIALS = 2000
@@ -29,6 +29,9 @@ class Support:
         self.firsts = np.searchsorted(actions, np.arange(actions[-1] + 2))
         parts = np.split(points, self.firsts[1:-1])
         self.trees = [build_tree(part) for part in parts]
+        # An action with too few pairs to fit is risky everywhere else, as is any among labels.
+        filled = np.diff(self.firsts) / neighbour_count(points.shape[1])
+        self.scarcities = np.ones(len(parts)) if discrete else np.maximum(1 - filled, 0) ** 2
         logged = points[distinct(points)[0]]
         self.everywhere = build_tree(logged)
         self.spacing = _quantile([_gaps(self.everywhere, len(points), 1)], 0.5)
@@ -42,8 +45,8 @@ class Support:
         gaps: Floats = nearest(self.everywhere, points, 1)[0][:, 0] / self.spacing
         return np.where(gaps > 0, np.inf, 0.0) if self.discrete else gaps
 
-    def locate(self, points: Floats, actions: Ints) -> tuple[Ints, Floats]:
-        """The pair that each point makes with its action, or −1, and the risk of predicting it.
+    def locate(self, points: Floats, actions: Ints) -> tuple[Ints, Floats, Floats]:
+        """Each point's pair with its action or −1, its risk, and how many reaches too far it lies.
 
         A strange point is equally risky under every action, so that the model still ranks them. An
         action is risky besides where its pairs lie much farther off than those of others.
@@ -53,15 +56,18 @@ class Support:
             distances, rows = nearest(self.trees[action], points[own], _NEIGHBOURS)
             pairs[own] = np.where(distances[:, 0] == 0, rows[:, 0] + self.firsts[action], -1)
             spreads[own] = _spread(distances)
-        risks = np.where(pairs < 0, float(self.discrete), 0.0)
+        risks = np.where(pairs < 0, self.scarcities[actions], 0.0)
+        excesses = np.zeros(len(points))
         far = np.flatnonzero((pairs < 0) & (spreads > self.reach))
         if len(far) and not self.discrete:
             distances, rows = nearest(self.everywhere, points[far], _NEIGHBOURS)
             around, reaches = _spread(distances), self.reaches[rows].mean(axis=1)
             strangeness = np.maximum(around / reaches - 1, 0)
             rarity = np.maximum(spreads[far] / np.maximum(_FAIR * around, reaches) - 1, 0)
-            risks[far] = 1 - np.exp(-_DISTRUST * rarity**2) / (1 + _DISTRUST * strangeness**2)
-        return pairs, risks
+            trust = np.exp(-_DISTRUST * rarity**2) / (1 + _DISTRUST * strangeness**2)
+            risks[far] = 1 - (1 - risks[far]) * trust
+            excesses[far] = strangeness + rarity
+        return pairs, risks, excesses
 
 
 def overshoot_risk(points: Floats, low: Floats, high: Floats) -> Floats:

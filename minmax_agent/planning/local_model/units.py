@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data.batch import Batch
 
 MAX_WIDTH = 64  # coordinates that vary
@@ -27,8 +27,8 @@ class Units(NamedTuple):
         return points
 
     def rewards(self, rewards: Array) -> Floats:
-        rounded: Floats = np.rint(rewards.astype(np.float64) / self.reward * _GRID) / _GRID
-        return rounded
+        """Rounded as points are, but relatively: one great reward must not erase the rest."""
+        return (rewards.astype(np.float64) / self.reward).astype(np.float32).astype(np.float64)
 
 
 def is_discrete(batch: Batch) -> bool:
@@ -39,9 +39,7 @@ def is_discrete(batch: Batch) -> bool:
 def standard_units(batch: Batch) -> Units:
     """The units of `batch`, which is refused if too many of its coordinates vary."""
     reward = float(np.abs(batch.rewards).mean(dtype=np.float64)) or 1.0
-    low, high = batch.observations.min(axis=0), batch.observations.max(axis=0)
-    rounding = 4 * np.finfo(low.dtype).eps * np.maximum(np.abs(low), np.abs(high))
-    columns = np.flatnonzero(high.astype(np.float64) - low > rounding)
+    columns = np.flatnonzero(_varies(batch.observations))
     if len(columns) > MAX_WIDTH:
         raise ValueError(
             f"The observations have {len(columns):,} coordinates that vary, past the limit of "
@@ -50,10 +48,18 @@ def standard_units(batch: Batch) -> Units:
         )
     if is_discrete(batch) or len(columns) == 0:
         # Labels stay apart, and a state that never varies is the point 0.
-        return Units(np.array([0]), low[:1].astype(np.float64), np.ones(1), reward)
-    states = batch.observations[:, columns].astype(np.float64)
+        centre = batch.observations[0, :1].astype(np.float64)
+        return Units(np.array([0]), centre, np.ones(1), reward)
+    states = batch.observations[:, columns]
     # A few wild values must not squeeze all the others together.
-    tame = np.clip(states, *np.quantile(states, [0.001, 0.999], axis=0))
-    states = np.where(np.ptp(tame, axis=0) > rounding[columns], tame, states)
+    tame = np.clip(states, *np.quantile(states, [0.001, 0.999], axis=0, method="nearest"))
+    states = np.where(_varies(tame), tame, states).astype(np.float64)
     extent = np.ptp(states, axis=0)
     return Units(columns, states.mean(axis=0), (states / extent).std(axis=0) * extent, reward)
+
+
+def _varies(states: Array) -> Flags:
+    """(d,) which coordinates differ by more than the rounding of their dtype."""
+    low, high = states.min(axis=0).astype(np.float64), states.max(axis=0).astype(np.float64)
+    varies: Flags = high - low > 4 * np.finfo(states.dtype).eps * np.maximum(-low, high)
+    return varies

@@ -18,11 +18,12 @@ from minmax_agent.geometry.tree import Tree, build_tree
 from minmax_agent.planning.local_model.model import StepModel
 from minmax_agent.planning.local_model.regression import closeness, group_sums, weighted_sums
 from minmax_agent.runtime.compilation import kernel
+from minmax_agent.runtime.memory import require_memory
+from minmax_agent.runtime.progress import track
 
 MOST_SWEEPS = 10_000
 
 _NEIGHBOURS = 8
-_TOLERANCE = 1e-3  # of the values' range
 _EXACT_STAGES = 32  # later stages are kept ever further apart, and interpolated
 _STAGE_RATIO = 1.25
 
@@ -54,7 +55,7 @@ class Objective(NamedTuple):
 
     def stages(self) -> Ints:
         """The numbers of steps left whose values are kept."""
-        last, stages = min(self.horizon or 1, MOST_SWEEPS), [1]
+        last, stages = self.horizon or 1, [1]
         while stages[-1] < last:
             ratio = 1 if stages[-1] < _EXACT_STAGES else _STAGE_RATIO
             stages.append(min(max(int(ratio * stages[-1]), stages[-1] + 1), last))
@@ -99,6 +100,11 @@ class Table(NamedTuple):
 
 
 def build_graph(model: StepModel, nodes: Floats, rng: np.random.Generator) -> Graph:
+    require_memory(
+        len(nodes) * model.action_count * 8 * (8 * nodes.shape[1] + 40),
+        f"Modelling {model.action_count:,} actions at {len(nodes):,} states",
+        "pass fewer transitions or fewer actions",
+    )
     count, shape = len(nodes) * model.action_count, (len(nodes), model.action_count)
     sources, actions = np.divmod(np.arange(count), model.action_count)
     owners, weights, outcome = model.branches(nodes[sources], actions, rng.random(count))
@@ -107,7 +113,7 @@ def build_graph(model: StepModel, nodes: Floats, rng: np.random.Generator) -> Gr
     edges = chances > 0
     return Graph(
         nodes,
-        group_sums(owners, trusted * outcome.rewards).reshape(shape),
+        group_sums(owners, trusted * (outcome.rewards - outcome.penalties)).reshape(shape),
         group_sums(owners, weights * outcome.risks).reshape(shape),
         np.searchsorted(owners[edges], np.arange(count + 1)),
         outcome.next_states[edges],
@@ -126,11 +132,21 @@ def solve(
     metric: Floats,
     guess: Table | None = None,
     plays: Ints | None = None,
+    tolerance: float = 0.03,
 ) -> Table:
-    """The best policy's values or, given the action that one `plays` at each arrival, its own."""
+    """The best policy's values or, given the action that one `plays` at each arrival, its own.
+
+    Without a horizon they are within `tolerance` times their range of the limit, or `MOST_SWEEPS`
+    steps deep.
+    """
+    require_memory(
+        8 * (len(objective.stages()) + 4 * _NEIGHBOURS) * graph.rewards.size,
+        f"Planning {graph.rewards.shape[1]:,} actions at {len(graph.nodes):,} states",
+        "pass fewer transitions, fewer actions or no horizon",
+    )
     tree = build_tree(graph.nodes @ metric)
     distances, rows = nearest(tree, graph.arrivals @ metric, _NEIGHBOURS)
-    weights = (objective.gamma * graph.chances[:, None] * closeness(distances)).astype(np.float32)
+    weights = objective.gamma * graph.chances[:, None] * closeness(distances)
     links = graph.firsts, rows.astype(np.uint32), weights
     fixed, plays = plays is not None, np.zeros(len(rows), np.int64) if plays is None else plays
     stages = objective.stages()
@@ -141,15 +157,17 @@ def solve(
         if guess is not None:  # its nodes are the first of the graph's
             known = len(guess.nodes)
             q[:known], q[known:] = guess.values[0], guess.q_values(graph.nodes[known:], None)
-        for sweep in range(MOST_SWEEPS):
+        for sweep in track(range(MOST_SWEEPS), "Planning"):
             # Most sweeps keep the next actions of the last, at a fraction of the cost.
             choosing = sweep % 8 == 0
             change = _sweep(gains, *links, plays, choosing and not fixed, q, q)
-            if choosing and change <= _TOLERANCE * np.ptp(q):
-                break
+            if choosing:
+                extent = max(np.ptp(q), 0.01 * abs(q[0, 0]))
+                if change * objective.gamma <= tolerance * (1 - objective.gamma) * extent:
+                    break
     else:
         q = np.zeros_like(graph.rewards)
-        for left in range(1, stages[-1] + 1):
+        for left in track(range(1, objective.horizon + 1), "Planning"):
             later, q = q, np.empty_like(q)
             gains = graph.rewards + graph.risks * objective.floor(objective.horizon - left)
             _sweep(gains, *links, plays, not fixed, later, q)
@@ -162,7 +180,7 @@ def _sweep(
     gains: Floats,
     firsts: Ints,
     rows: Array,
-    weights: Array,
+    weights: Floats,
     plays: Ints,
     choosing: bool,
     later: Floats,
