@@ -10,6 +10,7 @@ import numpy as np
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.digits import rounded_down
 from minmax_agent.bounds.horizon import return_range
+from minmax_agent.planning.nearest import estimate_sequences
 from minmax_agent.planning.protocol import ClosedLoop, Problem, Sequences
 
 FORECAST_STEPS = 100  # of an endless policy, unless `plan` is given `steps`
@@ -69,7 +70,13 @@ class Plan:
     @property
     def estimate(self) -> Any:
         """The return that the data suggest. It is no proof."""
-        return self._shaped(self.content.estimate.copy())
+        content, problem = self.content, self.setting.problem
+        if isinstance(content, Forecast):
+            found = content.estimate
+        else:
+            premises = problem.premises()
+            found = estimate_sequences(premises, content.starts, content.actions, problem.gamma)
+        return self._shaped(np.maximum(found, self.lower))
 
     @property
     def step(self) -> Any:
@@ -115,16 +122,17 @@ class Plan:
         loop = "open loop" if isinstance(self.content, Sequences) else "closed loop"
         length = "no horizon" if problem.horizon is None else f"horizon {problem.horizon}"
         lines = [f"Plan by {self.setting.method}: {loop}, {length}, gamma {problem.gamma:g}"]
+        estimates = np.atleast_1d(self.estimate)
         for row in range(min(count, _SHOWN)):
             lines += [] if self.single else [f"start {row}"]
-            lines += [f"  {name:<9} {text}" for name, text in self._facts(row)]
+            lines += [f"  {name:<9} {text}" for name, text in self._facts(row, estimates[row])]
         if count > _SHOWN:
             lines.append(f"... and {count - _SHOWN:,} more starts")
         if problem.lipschitz is not None:
             lines.append(f"  assuming  {problem.lipschitz}")
         return "\n".join(lines)
 
-    def _facts(self, row: int) -> list[tuple[str, str]]:
+    def _facts(self, row: int, estimate: float) -> list[tuple[str, str]]:
         def of(values: Any) -> Any:
             return values if self.single else values[row]
 
@@ -133,7 +141,7 @@ class Plan:
         facts = [
             ("actions" if self.transitions is not None else "forecast", _list(of(self.actions))),
             ("lower", f"{lower} ({proof})"),
-            ("estimate", f"{of(self.estimate):.6g} (no proof)"),
+            ("estimate", f"{estimate:.6g} (no proof)"),
             ("played", f"{self.played[row]} steps"),
         ]
         if self.transitions is not None:

@@ -29,11 +29,13 @@ def settle(improve: Callable[[Floats], tuple[Floats, Ints]], count: int, gamma: 
         if np.ptp(gains) <= _SETTLED * np.abs(improved).max():
             break
         # Policy iteration leaps in tens of sweeps to where plain ones take thousands.
-        values = values + chain_returns(gains, successors, gamma) if sweep < _MOST_LEAPS else proved
+        values = (
+            values + _chain_returns(gains, successors, gamma) if sweep < _MOST_LEAPS else proved
+        )
     return proved
 
 
-def chain_returns(rewards: Floats, successors: Ints, gamma: float) -> Floats:
+def _chain_returns(rewards: Floats, successors: Ints, gamma: float) -> Floats:
     """Σ_t γ^t·rewards along each endless chain of successors, by doubling its length."""
     while gamma > 1e-17:
         rewards = rewards + gamma * rewards[successors]

@@ -9,6 +9,7 @@ from minmax_agent.arguments import check_box, check_finite
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.bounds.lipschitz import Lipschitz
 from minmax_agent.data.batch import Batch
+from minmax_agent.geometry.envelope import Cones, raise_cones
 from minmax_agent.geometry.tree import Tree, build_tree
 from minmax_agent.runtime.threads import run_each
 
@@ -67,6 +68,11 @@ class Premises:
         if len(self.rewards) < _WORTH_THREADS:
             return [self._group(action) for action in actions]
         return run_each(self._group, actions)
+
+    @cached_property
+    def flat_cones(self) -> list[Cones]:
+        """Cones of one height on each group's states, so that the nearest wins."""
+        return [raise_cones(group.tree, np.zeros(len(group.rows))) for group in self.groups]
 
     def _group(self, action: int) -> Group:
         rows = np.flatnonzero(self.actions == action)

@@ -111,7 +111,7 @@ def highest_cones(
             while found and node >= branches:
                 lane = lanes.first_lane(found)
                 found &= found - 1
-                value, k = scores[lane], (node - branches) * LANES + np.int64(lane)
+                value, k = scores[lane], int((node - branches) * LANES + np.int64(lane))
                 wins = ((value > best) | ((value == best) & (k < winner))) & (k != barred)
                 best, winner = (value, k) if wins else (best, winner)
 

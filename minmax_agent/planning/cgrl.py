@@ -3,19 +3,26 @@
 W does not depend on the start, so one fit serves all starts.
 """
 
-from collections.abc import Mapping
+import math
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Self
 
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.cgrl import endless_stage, stages
-from minmax_agent.bounds.endless import chain_returns, settle
+from minmax_agent.bounds.endless import settle
 from minmax_agent.geometry.envelope import Cones, Sweep, envelope, raise_cones
 from minmax_agent.geometry.tree import build_tree
+from minmax_agent.planning.nearest import nearest_step
 from minmax_agent.planning.protocol import ClosedLoop, OpenLoop, Problem, Sequences, stored
 from minmax_agent.runtime.memory import require_memory
 from minmax_agent.runtime.progress import track
+
+# The length of the rollout that estimates an endless return.
+_TIME_CONSTANTS = 10
+_MOST_STEPS = 2000
 
 
 class _Transitions:
@@ -43,7 +50,7 @@ class Cgrl(OpenLoop):
     def __init__(
         self, problem: Problem, transitions: _Transitions, heights: Floats, successors: Array
     ) -> None:
-        self._gamma, self._transitions = problem.gamma, transitions
+        self._transitions = transitions
         self._heights, self._successors = heights, successors
         self._stages = stages(transitions.premises, len(heights), problem.gamma)
         self._cones: dict[int, Cones] = {}
@@ -94,11 +101,10 @@ class Cgrl(OpenLoop):
         for row in range(steps - 2, -1, -1):
             path.append(self._successors[row][path[-1]])
         positions = np.array(path).T
-        estimate = (transitions.rewards[positions] * self._gamma ** np.arange(steps)).sum(axis=1)
         return Sequences(
             transitions.actions[positions],
             lower,
-            estimate,
+            states,
             transitions.tree.order[positions],
             np.ones(len(states), dtype=bool),
             np.full(len(states), "cgrl"),
@@ -109,11 +115,9 @@ class EndlessCgrl(ClosedLoop):
     """Plays the winning cone's action. W ≤ r − m + γ·V(y) makes V a floor on what that earns."""
 
     def __init__(self, problem: Problem, transitions: _Transitions, heights: Floats) -> None:
-        self._transitions = transitions
+        self._gamma, self._transitions = problem.gamma, transitions
         self._cones = raise_cones(transitions.tree, heights)
         self._slope = endless_stage(transitions.premises, problem.gamma).slope
-        _, self._successors = transitions.next_states().over(self._cones, self._slope)
-        self._estimates = chain_returns(transitions.rewards, self._successors, problem.gamma)
 
     @classmethod
     def fit(cls, problem: Problem) -> Self:
@@ -143,13 +147,23 @@ class EndlessCgrl(ClosedLoop):
         return self._transitions.best(self._cones, self._slope, states)[0]
 
     def estimate(self, states: Floats) -> Floats:
-        return self._estimates[self._transitions.best(self._cones, self._slope, states)[1]]
+        rewards = (paid for _, paid in self._rollout(states))
+        steps = math.ceil(_TIME_CONSTANTS / (1 - self._gamma))
+        weights = self._gamma ** np.arange(min(steps, _MOST_STEPS))
+        weights /= weights.sum() * (1 - self._gamma)  # the rest of time is taken to pay alike
+        return np.asarray(sum(map(np.multiply, weights, rewards)))
 
     def forecast(self, states: Floats, steps: int) -> Ints:
-        path = [self._transitions.best(self._cones, self._slope, states)[1]]
-        for _ in range(steps - 1):
-            path.append(self._successors[path[-1]])
-        return self._transitions.actions[np.array(path).T]
+        return np.array([actions for actions, _ in islice(self._rollout(states), steps)]).T
+
+    def _rollout(self, states: Floats) -> Iterator[tuple[Ints, Floats]]:
+        """The actions and estimated rewards of each step, without end."""
+        premises = self._transitions.premises
+        states = premises.scaled(states)
+        while True:
+            actions = self._transitions.actions[envelope(self._cones, self._slope, states)[1]]
+            states, rewards = nearest_step(premises, states, actions)
+            yield actions, rewards
 
 
 def _stable_transitions(problem: Problem) -> _Transitions:

@@ -11,10 +11,11 @@ from typing import Any, Self
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.bounds.lipschitz import Lipschitz
+from minmax_agent.bounds.premises import Premises
 from minmax_agent.data.batch import Batch
-from minmax_agent.geometry.envelope import Cones, envelope, raise_cones
-from minmax_agent.geometry.tree import build_tree
 from minmax_agent.planning.forest import BYTES_PER_NODE, Forest
+from minmax_agent.planning.nearest import nearest_step
 from minmax_agent.planning.protocol import Problem, Valuing
 from minmax_agent.runtime.memory import require_memory
 from minmax_agent.runtime.progress import track
@@ -84,28 +85,18 @@ class FittedQ(Valuing):
         return best
 
     def forecast(self, states: Floats, steps: int) -> Ints:
-        """FQI has no model, so a forecast moves as the action's nearest transition did."""
-        actions, states = np.empty((len(states), steps), dtype=np.int64), states.copy()
+        """FQI has no model, so a forecast moves as the nearest transitions did."""
+        actions, model = np.empty((len(states), steps), dtype=np.int64), self._model
         for step in range(steps):
             models = self._models[max(len(self._models) - 1 - step, 0)]
             actions[:, step] = predict_q(models, states).argmax(axis=1)
-            for action in set(actions[:, step].tolist()):
-                spread, cones, moves = self._moves[action]
-                rows = actions[:, step] == action
-                states[rows] += moves[envelope(cones, 1.0, states[rows] / spread)[1]]
+            states = nearest_step(model, model.scaled(states), actions[:, step])[0] * model.scale
         return actions
 
     @cached_property
-    def _moves(self) -> list[tuple[Floats, Cones, Floats]]:
-        states = self._batch.observations.astype(np.float64)
-        moves = np.nan_to_num(self._batch.next_observations - states)
-        spread = np.where(states.std(axis=0) > 0, states.std(axis=0), 1.0)
-        found = []
-        for action in range(len(self._batch.labels)):
-            rows = np.flatnonzero(self._batch.action_indices == action)
-            tree = build_tree(states[rows] / spread)
-            found.append((spread, raise_cones(tree, np.zeros(len(rows))), moves[rows[tree.order]]))
-        return found
+    def _model(self) -> Premises:
+        spread = np.ptp(self._batch.observations.astype(np.float64), axis=0)
+        return Premises(self._batch, Lipschitz(1, 0, scale=np.where(spread > 0, spread, 1)))
 
 
 def iterate_q(

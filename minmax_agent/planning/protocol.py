@@ -29,11 +29,14 @@ class Problem:
     lipschitz: Lipschitz | None = None
     seed: int = 0
     options: Mapping[str, Any] = field(default_factory=dict)
+    _checked: list[Premises] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def premises(self) -> Premises:
-        """The batch with its constants, checked against each other."""
+        """The batch with its constants, checked against each other once."""
         assert self.lipschitz is not None, "the agent asks for constants"
-        return checked_premises(self.batch, self.lipschitz)
+        if not self._checked:
+            self._checked.append(checked_premises(self.batch, self.lipschitz))
+        return self._checked[0]
 
     def required_horizon(self, method: str) -> int:
         if self.horizon is None:
@@ -86,7 +89,7 @@ class Sequences(NamedTuple):
 
     actions: Ints  # (n, steps)
     lower: Floats  # (n,) a proof
-    estimate: Floats  # (n,) no proof
+    starts: Floats  # (n, d)
     transitions: Ints  # (n, steps) the batch rows that each stage leans on most
     optimal: Flags  # (n,) false where a search was cut short
     proved_by: Array  # (n,) strings: the method whose bound `lower` is
@@ -111,9 +114,9 @@ class ClosedLoop(Planner):
         """(n,) proofs: the policy earns at least this from each start."""
         return np.full(len(states), -np.inf)
 
+    @abstractmethod
     def estimate(self, states: Floats) -> Floats:
         """(n,) the returns that the data suggest. No proof."""
-        return self.assess(states)[1]  # TRANSITION
 
     @abstractmethod
     def forecast(self, states: Floats, steps: int) -> Ints:

@@ -150,6 +150,14 @@ def test_endless_bounds_are_the_fixed_points_and_hold(gamma, dynamics):
     assert agent.predict(starts[0]) == (agent.plan(starts[0], steps=3).actions[0], None)
 
 
+def test_an_endless_estimate_is_near_the_true_return():
+    system = RandomSystem(1, 1, 2, 0.5)
+    agent = MinMaxAgent(None, system.lipschitz(), gamma=0.9).fit(system.batch(2000))
+    starts = system.states(5)
+    truth = system.played_returns(agent, starts, 300, 0.9)
+    np.testing.assert_allclose(agent.plan(starts).estimate, truth, atol=0.1)
+
+
 def test_an_endless_growing_error_is_refused():
     system = RandomSystem(0, dynamics=1.2)
     with pytest.raises(ValueError, match=r"1\.188.*feedback"):

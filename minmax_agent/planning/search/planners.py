@@ -9,7 +9,7 @@ import numpy as np
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.ceiling import Ceiling
 from minmax_agent.bounds.prover import TIME_LIMIT, Proof, Prover, check_reach
-from minmax_agent.bounds.trust_region import discounted, reward_floors
+from minmax_agent.bounds.trust_region import reward_floors
 from minmax_agent.planning.cgrl import Cgrl
 from minmax_agent.planning.protocol import OpenLoop, Problem, Sequences, stored
 from minmax_agent.planning.search.branching import Actions, Branching, Outlook, Scored
@@ -29,7 +29,7 @@ class _Found(NamedTuple):
 
     actions: Ints
     lower: float
-    estimate: float
+    start: Floats
     transitions: list[int]
     optimal: bool
     proved_by: str
@@ -86,20 +86,17 @@ class TrustRegionSearch(OpenLoop):
         start = self._premises.scaled(state[None])[0]
         first = tuple(self._cgrl.sequences(state[None], steps).actions[0].tolist())
         seed = max(self._scored(start, actions) for actions in (first, tail) if actions)
-        if (
-            self._problem.gamma == 0
-        ):  # only the first reward counts, and CGRL's bound on it is exact
+        if self._problem.gamma == 0:
+            # Only the first reward counts, and CGRL's bound on it is exact.
             prover = self._prover(start, seed[1])
             proof, optimal = prover.prove("trust-region"), True
         else:
             prover, proof, optimal = self._search(start, seed)
-        rewards = [region.rewards[region.distances.argmin()] for region in prover.stages]
         rows = [
             region.group.rows[region.positions[reward_floors(self._premises, region).argmax()]]
             for region in prover.stages
         ]
-        estimate = discounted(np.array(rewards), self._problem.gamma)
-        return _Found(prover.actions, proof.value, estimate, rows, optimal, proof.method)
+        return _Found(prover.actions, proof.value, state, rows, optimal, proof.method)
 
     def _search(self, start: Floats, seed: Scored) -> tuple[Prover, Proof, bool]:
         budget = self._problem.options.get("search_budget", BUDGET)
