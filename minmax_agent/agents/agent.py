@@ -156,7 +156,11 @@ class Agent(ABC):
         return f"{type(self).__name__}({', '.join(given)})"
 
     def _states(self, observation: ArrayLike) -> tuple[Floats, bool]:
-        return as_states("observation", observation, self.batch.observation_shape)
+        shape = self.batch.observation_shape
+        # A vector of `Discrete` environments sends (n,) integers, however their log was stored.
+        if shape == (1,) and isinstance(observation, np.ndarray) and observation.dtype.kind in "iu":
+            shape = ()
+        return as_states("observation", observation, shape)
 
     def _valuing(self, feature: str) -> Valuing:
         planner = self.fitted.planner

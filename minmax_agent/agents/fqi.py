@@ -32,10 +32,11 @@ class FQIAgent(Agent):
         seed: int = 0,
     ) -> None:
         super().__init__(horizon, gamma, seed)
-        if regressor is not None and not all(
-            hasattr(regressor, name) for name in ("fit", "predict", "get_params")
-        ):
-            raise ValueError(f"regressor is {regressor!r}; pass a scikit-learn regressor.")
+        usable = all(hasattr(regressor, name) for name in ("fit", "predict", "get_params"))
+        if regressor is not None and (not usable or isinstance(regressor, type)):
+            raise ValueError(
+                f"regressor is {regressor!r}; pass a scikit-learn regressor, such as Ridge()."
+            )
         if iterations is not None:
             iterations = check_count("iterations", iterations, most=MAX_HORIZON)
             if horizon is not None and iterations != horizon:

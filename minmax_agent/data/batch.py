@@ -21,6 +21,9 @@ if TYPE_CHECKING:
 
 COLUMNS = ("observations", "actions", "rewards", "next_observations", "terminated", "truncated")
 
+_SHORTEST_LIMIT = 10  # steps
+_SEAMS = 16  # gaps to be expected where several environments' rows were joined
+
 
 @dataclass(frozen=True, init=False, eq=False, repr=False)
 class Batch:
@@ -230,8 +233,19 @@ class Batch:
         return starts
 
     @property
+    def in_order(self) -> bool:
+        """False if shuffling or thinning the rows has hidden where the flagged episodes start."""
+        ends, firsts = self.terminated | self.truncated, np.flatnonzero(self.episode_starts)
+        unflagged = np.diff(firsts)[~ends[firsts[1:] - 1]]  # the lengths of runs that just stop
+        # A time limit that nobody flagged stops the longest runs, and all at one length.
+        gaps = (unflagged < max(unflagged.max(initial=0), _SHORTEST_LIMIT)).sum()
+        return bool(not ends.any() or gaps <= _SEAMS + ends.sum() / 4)
+
+    @property
     def episode_returns(self) -> Floats:
-        """The plain sum of rewards of each episode that is terminated or truncated."""
+        """The plain sum of rewards of each flagged episode; none unless the rows are `in_order`."""
+        if not self.in_order:
+            return np.empty(0)
         firsts = np.flatnonzero(self.episode_starts)
         ended = (self.terminated | self.truncated)[np.append(firsts[1:], len(self)) - 1]
         return np.asarray(np.add.reduceat(self.rewards.astype(np.float64), firsts)[ended])

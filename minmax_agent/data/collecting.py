@@ -10,9 +10,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
+from gymnasium import spaces, wrappers
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
-from gymnasium.wrappers import TransformObservation
 from numpy.typing import ArrayLike
 
 from minmax_agent.arguments import as_states, check_count
@@ -25,6 +24,14 @@ from minmax_agent.runtime.progress import track
 Environment: TypeAlias = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
 
 _BYTES_PER_STEP = 500  # Python's overhead on a step while it waits in a list
+
+# The wrappers that leave states, actions and rewards alone.
+_TRANSPARENT = (
+    wrappers.OrderEnforcing,
+    wrappers.PassiveEnvChecker,
+    wrappers.RecordEpisodeStatistics,
+    wrappers.TimeLimit,
+)
 
 
 class Step(NamedTuple):
@@ -60,7 +67,8 @@ def collect(
     observation_space, action_space = checked_spaces(env)
     if (steps is None) == (states is None):
         raise ValueError("Pass either steps, for rollouts, or states, to sample at chosen states.")
-    play = behaviour(policy, action_space, epsilon, check_count("seed", seed, least=0))
+    seed = check_count("seed", seed, least=0)
+    play = behaviour(policy, action_space, epsilon, seed)
     shape = observation_space.shape or ()
     if states is not None:
         points, _ = as_states("states", states, shape)
@@ -185,7 +193,7 @@ def _fresh_observations(env: Environment) -> Iterator[None]:
         yield
         return
     members = vector.envs
-    vector.envs = [TransformObservation(member, copy.deepcopy, None) for member in members]
+    vector.envs = [wrappers.TransformObservation(member, copy.deepcopy, None) for member in members]
     try:
         yield
     finally:
@@ -199,6 +207,14 @@ def _sample(env: Environment, states: Array, actions: Array, seed: int) -> Batch
             f"states needs an environment with transition(states, actions), which {env} lacks; "
             "pass steps to collect rollouts instead."
         )
+    layer: Any = env
+    while layer is not env.unwrapped:
+        if type(layer) not in _TRANSPARENT:
+            raise ValueError(
+                f"states would bypass env's wrapper {type(layer).__name__}, and so sample another "
+                "system; pass steps to collect rollouts, or env.unwrapped if it changes nothing."
+            )
+        layer = layer.env
     env.reset(seed=seed)
     next_states, rewards, terminated = transition(states, actions)
     return Batch(states, actions, rewards, next_states, terminated)

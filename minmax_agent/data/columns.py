@@ -27,6 +27,12 @@ _NAMES = {
 }
 _STEMS = "observations observation obs state_features state_feature states state | s"
 _NEXT_MARKS = ("next", "new", "prime", "tp_1")
+# Names that flag some kind of end, or its absence, and do not say which.
+_VAGUE_END = re.compile(
+    r"((is|has|not|ep|episode|game)_)*"
+    r"(done|dones|terminal|terminated|termination|absorbing|end|ended|last|finished|over)"
+    r"(_(flag|flags|state|step|of_episode))?"
+)
 _LISTED = 40  # column names shown in a message
 
 ROLES = ("observations", "next_observations", *_NAMES)
@@ -78,7 +84,34 @@ def find_roles(names: Sequence[str], columns: Columns | None, source: str) -> Ro
                 f"{source} has no column that looks like {role} among {_listing(names)}; "
                 f"name it with columns={ {role: example} }."
             )
+    _check_misreadings(roles, _named(columns), free, names, source)
     return {role: indices for role, indices in roles.items() if indices}
+
+
+def _check_misreadings(
+    roles: Roles,
+    named: dict[str, list[str]],
+    free: dict[int, str],
+    names: Sequence[str],
+    source: str,
+) -> None:
+    """Ask about the headers whose usual reading would lose or invent something in silence."""
+    vague = [names[index] for index, name in free.items() if _VAGUE_END.fullmatch(name)]
+    if vague and not any(roles[role] or role in named for role in ("terminated", "done")):
+        raise ValueError(
+            f"{source} has a column {vague[0]!r}, which may flag the ends of episodes. Pass "
+            f"columns={ {'terminated': vague[0]} } if it is true at terminations, the role 'done' "
+            "if at ends of either kind, or columns={'terminated': []} to ignore it."
+        )
+    states = roles["observations"]
+    twins = "observations" not in named and [free.get(i) for i in states] == ["s_1", "s_2"]
+    if twins and not roles["next_observations"] and states[0] < roles["actions"][0] < states[1]:
+        first, second = (names[index] for index in states)
+        raise ValueError(
+            f"{source} has the action between {first!r} and {second!r}, so is {second!r} the next "
+            f"state? Pass columns={ {'observations': first, 'next_observations': second} } if "
+            f"so, and columns={ {'observations': [first, second]} } if not."
+        )
 
 
 def _named(columns: Columns | None) -> dict[str, list[str]]:

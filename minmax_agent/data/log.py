@@ -7,6 +7,8 @@ import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Floats, Ints
 
+_LONG_RUN = 8  # rows of one episode, on average
+
 
 @dataclass(frozen=True)
 class Log:
@@ -68,6 +70,7 @@ def in_time_order(log: Log) -> Log:
     if groups is None:
         return log
     if (np.diff(groups) < 0).any():
+        _check_resumptions(log, groups)
         order = np.argsort(groups, kind="stable")
         log, groups = log.take(order), groups[order]
     if log.steps is None or log.episodes is None:
@@ -78,6 +81,25 @@ def in_time_order(log: Log) -> Log:
     order = np.lexsort((log.steps, groups))
     # A step that comes twice means that an episode's key was used again, so the file's order holds.
     return log if (inside & (np.diff(log.steps[order]) == 0)).any() else log.take(order)
+
+
+def _check_resumptions(log: Log, groups: Ints) -> None:
+    """Ask about a key that returns after long runs of others, as when two logs are joined."""
+    if log.steps is not None or log.next_observations is not None or log.streams is not None:
+        return
+    opens = np.flatnonzero(np.diff(groups, prepend=-1))
+    if len(log) < _LONG_RUN * len(opens):
+        return  # interleaved step by step
+    flagged = log.flags("terminated") | log.flags("truncated") | log.flags("done")
+    runs = np.argsort(groups[opens], kind="stable")
+    left_open = ~(flagged | log.flags("bare"))[np.append(opens[1:], len(log)) - 1]
+    resumed = runs[1:][(np.diff(groups[opens][runs]) == 0) & left_open[runs[:-1]]]
+    if resumed.size:
+        raise ValueError(
+            f"{log.cite(opens[resumed.min()], 'episode')} returns to an earlier episode after "
+            "long runs of others. Give each episode a key of its own if this is a new one, or add "
+            "a step column if it carries on."
+        )
 
 
 def combine_keys(keys: list[Array]) -> Ints | None:

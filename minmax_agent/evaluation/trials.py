@@ -25,6 +25,7 @@ EnvSource: TypeAlias = str | Env | Callable[[], Env]
 
 MAX_EPISODES = 10_000  # each has an environment of its own, so that a policy sees stacks
 _FIRST_SEED = 1_000_000  # far from the seeds that batches are collected with
+_ROUNDING = 1e-6  # relative; observations may be float32
 _PATIENCE = 10_000  # steps of an episode that nothing limits
 
 
@@ -93,7 +94,9 @@ class Trial:
                 env.close()
         if witness is None:
             return played
-        return played._replace(lower=self._proved(witness, starts, played.lengths, terminated))
+        lower = self._proved(witness, starts, played.lengths, terminated)
+        _check_proofs(lower, played.returns)
+        return played._replace(lower=lower)
 
     def _reset(self, env: Env, seed: int, episode: int) -> Array:
         start = None if self.starts is None else self.starts[episode % len(self.starts)]
@@ -149,6 +152,17 @@ class Trial:
             if denied < math.inf:
                 lower[i] = whole[i] - self.gamma**length * denied
         return lower
+
+
+def _check_proofs(lower: Floats, returns: Floats) -> None:
+    """A return below its floor shows that the proof was about another system."""
+    broken = np.flatnonzero(lower - returns > _ROUNDING * (1 + np.abs(returns)))
+    if broken.size:
+        raise ValueError(
+            f"Episode {broken[0]} earned {returns[broken[0]]:.6g}, below its proved floor of "
+            f"{lower[broken[0]]:.6g}. So env is not the system of the agent's batch, or it breaks "
+            "the agent's lipschitz; check both."
+        )
 
 
 class _Witness:

@@ -167,3 +167,19 @@ def test_a_failed_fit_leaves_the_earlier_one(agent):
 def test_a_new_fit_renews_the_ceiling(agent, system):
     before = agent.upper_bound([0, 0])
     assert agent.fit(system.batch(3)).upper_bound([0, 0]) > before
+
+
+def test_a_discrete_log_stored_as_floats_plays_in_vector_environments():
+    log = collect(gym.make("FrozenLake-v1", is_slippery=False), 5000)
+    batch = Batch(log.observations, log.actions, log.rewards, log.next_observations, log.terminated)
+    agent = MinMaxAgent().fit(batch)
+    for count in (1, 2):
+        lakes = make_vec_env("FrozenLake-v1", count, env_kwargs={"is_slippery": False})
+        assert evaluate_policy(agent, lakes, n_eval_episodes=2)[0] == 1
+
+
+@pytest.mark.parametrize("method", ["cgrl", "trust-region"])
+def test_the_estimate_follows_the_start_and_not_a_distant_cone_that_ties(method):
+    x = np.linspace(0, 1, 41)
+    agent = MinMaxAgent(3, Lipschitz(0.5, 1), method=method).fit(Batch(x, [0] * 41, x, x / 2))
+    assert agent.plan([0.3]).estimate == pytest.approx(0.3 + 0.15 + 0.075)

@@ -219,3 +219,10 @@ def test_bad_input_gets_a_message_and_exit_code_2(folder, line, message, capsys)
     assert (printed.out, printed.err[:7]) == ("", "Error: ")
     assert message in printed.err
     assert not (folder / "x").exists()
+
+
+def test_a_run_that_refutes_its_proof_says_so(capsys):
+    assert minmax("collect minmax/Linear-v0 --steps 50 --output line.npz") == 0
+    assert minmax(f"fit line.npz --horizon 2 {CONSTANTS} --output walker.npz") == 0
+    assert minmax("run walker.npz minmax/PuddleWorld-v0") == 2
+    assert "below its proved floor" in capsys.readouterr().err

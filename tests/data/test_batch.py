@@ -138,3 +138,14 @@ def test_making_a_batch_loads_no_heavy_library():
         "sys.exit(bool({'numba', 'duckdb', 'h5py', 'gymnasium', 'pandas'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_shuffled_or_thinned_rows_have_no_episode_returns():
+    rng, steps = np.random.default_rng(0), np.arange(1000.0)
+    batch = Batch(steps, 0 * steps, 0 * steps + 1, steps + 1, truncated=steps % 100 == 99)
+    assert batch.episode_returns.tolist() == [100] * 10
+    for rows in (rng.permutation(1000), rng.random(1000) < 0.95):
+        assert not batch[rows].in_order
+        assert batch[rows].episode_returns.size == 0
+    assert (batch[:450] + batch[600:]).in_order
+    assert Batch(steps % 20, 0 * steps, steps, steps % 20 + 1, steps == 999).in_order

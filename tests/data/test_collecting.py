@@ -120,3 +120,13 @@ def test_uniform_states_avoid_what_is_left_out():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_a_numpy_seed_is_the_same_seed():
+    assert_same(collect(Counter(), 20, seed=np.int64(3)), collect(Counter(), 20, seed=3))
+
+
+def test_sampling_refuses_to_bypass_a_wrapper():
+    env = gym.wrappers.TransformReward(gym.make("minmax_envs:minmax/Linear-v0"), np.negative)
+    with pytest.raises(ValueError, match="TransformReward"):
+        collect(gym.wrappers.TimeLimit(env, 2), states=[[0.0, 0.0]])

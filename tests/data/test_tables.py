@@ -134,3 +134,27 @@ def test_a_narrow_column_beside_a_wide_one_sets_the_precision():
     frame = {"obs_0": np.float16([0.5]), "obs_1": [0.1], "action": [0], "reward": [1]}
     batch = Batch.from_frame(frame, ends="terminated")
     assert batch.precision == (np.finfo(np.float16).eps, 0)
+
+
+@pytest.mark.parametrize("name", ["done_flag", "not_done", "Absorbing", "end", "is_last"])
+def test_a_column_that_may_flag_ends_gets_a_question(name):
+    frame = {"obs": [0, 1], "action": [0, 1], "reward": [0, 1], "next_obs": [1, 2], name: [0, 1]}
+    with pytest.raises(ValueError, match=f"{name}.*ends of episodes"):
+        Batch.from_frame(frame)
+    assert Batch.from_frame(frame, columns={"terminated": name}).terminated.tolist() == [0, 1]
+    assert Batch.from_frame(frame, columns={"terminated": []}).terminated.tolist() == [0, 0]
+
+
+def test_a_next_state_called_s2_is_not_taken_for_a_coordinate():
+    frame = {"s1": [0, 1], "a": [0, 1], "r": [0, 1], "s2": [1, 2], "terminated": [0, 1]}
+    with pytest.raises(ValueError, match="is 's2' the next state"):
+        Batch.from_frame(frame)
+    assert Batch.from_frame(frame, columns={"observations": ["s1", "s2"]}).width == 2
+
+
+def test_two_joined_logs_that_reuse_episode_keys_get_a_question():
+    rows = np.arange(40)
+    frame = {"episode": rows // 10 % 2, "obs": rows, "action": rows % 2, "reward": rows}
+    with pytest.raises(ValueError, match="row 20, column 'episode' returns to an earlier episode"):
+        Batch.from_frame(frame, ends="truncated")
+    assert len(Batch.from_frame(frame | {"terminated": rows % 10 == 9})) == 40
