@@ -65,7 +65,7 @@ def fit_policy(batch: Batch, model: StepModel, objective: Objective, seed: int) 
     reached = np.vstack([points, model.units.points(batch.next_observations[~batch.terminated])])
     graph = build_graph(model, first_nodes(reached, model.support, rng), rng)
     standard = np.eye(points.shape[1])
-    if model.support.discrete:  # this solves the batch's own decision process, exactly
+    if model.support.discrete:  # every logged state is a node, and no distance counts
         return Policy(solve(graph, objective, standard, tolerance=1e-7))
 
     def starts(count: int) -> Floats:

@@ -76,7 +76,7 @@ class StepModel:
     ) -> tuple[Ints, Floats, Outcome]:
         """All logged outcomes of each point and action, or one prediction where there is none.
 
-        Returns the row of `points` that each outcome follows, in order, its chance, and itself.
+        Returns the row of `points` that each outcome follows, in order, its count, and itself.
         """
         return self._record.branches(*self._predict(points, actions, draws))
 

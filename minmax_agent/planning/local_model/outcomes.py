@@ -44,15 +44,15 @@ class Record:
         return self._filled(predicted, logged, np.searchsorted(self._tally, ranks, "right") - 1)
 
     def branches(self, pairs: Ints, predicted: Outcome) -> tuple[Ints, Floats, Outcome]:
-        """Every outcome of every row, in order: the row that it follows, its chance, and itself."""
+        """Every outcome of every row, in order: the row that it follows, its count, and itself."""
         sizes = np.where(pairs < 0, 1, np.diff(self._bounds)[pairs])
         owners = np.repeat(np.arange(len(pairs)), sizes)
         ranks = np.arange(len(owners)) - (np.cumsum(sizes) - sizes)[owners]
-        logged, weights = pairs[owners] >= 0, np.ones(len(owners))
+        logged, counts = pairs[owners] >= 0, np.ones(len(owners))
         picks = (self._bounds[pairs[owners]] + ranks)[logged]
-        weights[logged] = self._counts[picks]
+        counts[logged] = self._counts[picks]
         outcomes = self._filled(Outcome(*(field[owners] for field in predicted)), logged, picks)
-        return owners, weights / group_sums(owners, weights)[owners], outcomes
+        return owners, counts, outcomes
 
     def _filled(self, outcome: Outcome, rows: Flags, picks: Ints) -> Outcome:
         for field, known in zip(outcome, self._outcomes, strict=True):

@@ -23,6 +23,7 @@ from minmax_agent.runtime.progress import track
 
 MOST_SWEEPS = 10_000
 
+_IMAGINED_TRIES = 2
 _NEIGHBOURS = 8
 _EXACT_STAGES = 32  # later stages are kept ever further apart, and interpolated
 _STAGE_RATIO = 1.25
@@ -107,18 +108,32 @@ def build_graph(model: StepModel, nodes: Floats, rng: np.random.Generator) -> Gr
     )
     count, shape = len(nodes) * model.action_count, (len(nodes), model.action_count)
     sources, actions = np.divmod(np.arange(count), model.action_count)
-    owners, weights, outcome = model.branches(nodes[sources], actions, rng.random(count))
-    trusted = weights * (1 - outcome.risks)
+    owners, counts, outcome = model.branches(nodes[sources], actions, rng.random(count))
+    tries = group_sums(owners, counts)
+    luck = _luck(counts, tries.reshape(shape)).ravel()
+    trusted = counts * ((1 - luck) / tries)[owners] * (1 - outcome.risks)
     chances = trusted * (1 - outcome.ends)
     edges = chances > 0
     return Graph(
         nodes,
         group_sums(owners, trusted * (outcome.rewards - outcome.penalties)).reshape(shape),
-        group_sums(owners, weights * outcome.risks).reshape(shape),
+        1 - group_sums(owners, trusted).reshape(shape),
         np.searchsorted(owners[edges], np.arange(count + 1)),
         outcome.next_states[edges],
         chances[edges],
     )
+
+
+def _luck(counts: Floats, tries: Floats) -> Floats:
+    """(n, m) the risk that an action seems good by luck, having fewer `tries` than another.
+
+    Each gets imagined tries, which are lost as often as the batch's repeated tries differ.
+    """
+    twins = (tries * (tries - 1)).sum()
+    differ = 1 - (counts * (counts - 1)).sum() / twins if twins else 0.0
+    losses = differ * _IMAGINED_TRIES / (tries + _IMAGINED_TRIES)
+    luck: Floats = losses - losses.min(axis=1, keepdims=True)
+    return luck
 
 
 def joined(first: Graph, second: Graph) -> Graph:

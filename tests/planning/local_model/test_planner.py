@@ -94,12 +94,22 @@ def plain_q_values(batch, gamma, steps, states, actions):
 
 
 @pytest.mark.parametrize(("horizon", "left"), [(None, None), (20, 20), (20, 7), (200, 111)])
-def test_discrete_states_give_the_batchs_own_optimal_values(horizon, left):
-    batch = collect(gym.make("FrozenLake-v1"), 5000)
+def test_discrete_states_give_the_optimal_values(horizon, left):
+    lake = gym.make("FrozenLake-v1").unwrapped.P  # each of an action's three slips, once
+    rows = [(x, u, r, y, end) for x in lake for u in lake[x] for _, y, r, end in lake[x][u]]
+    batch = Batch(*zip(*rows, strict=True))
     agent, seen = MinMaxAgent(horizon).fit(batch), np.unique(batch.observations).astype(int)
     exact = plain_q_values(batch, agent.gamma, left or 2000, 16, 4)[seen]
     between_stages = left == 111
     assert agent.q_values(seen, left) == pytest.approx(exact, abs=5e-3 if between_stages else 1e-5)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_few_lucky_slips_do_not_outweigh_an_experts_many_tries(seed):
+    best = np.array([0, 3, 3, 3, 0, 0, 0, 0, 3, 1, 0, 0, 0, 2, 1, 0])
+    batch = collect(gym.make("FrozenLake-v1"), 3000, best.__getitem__, seed, epsilon=0.05)
+    path = [0, 4, 8, 9, 13, 14]
+    assert MinMaxAgent().fit(batch).predict(path)[0].tolist() == best[path].tolist()
 
 
 def test_discrete_states_lend_nothing_to_the_next_label():
