@@ -141,6 +141,11 @@ def _shared_horizon(policies: Iterable[Any], batch: Batch) -> int | None:
 def _starts(starts: ArrayLike | None, batch: Batch, seed: int) -> Floats:
     if starts is not None:
         return as_states("starts", starts, batch.observation_shape)[0]
+    if not batch.in_order:
+        raise ValueError(
+            "starts is None, but the batch's rows do not follow one another, so it does not show "
+            "where episodes start; pass starts=, one observation or a stack."
+        )
     rows = np.flatnonzero(batch.episode_starts)
     if len(rows) > MOST_DEFAULT_STARTS:
         rows = np.sort(np.random.default_rng(seed).choice(rows, MOST_DEFAULT_STARTS, replace=False))

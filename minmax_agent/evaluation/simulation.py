@@ -3,19 +3,22 @@
 The interval has three parts:
 
 - *Sampling*: the spread of the returns over the starts and over the model's random steps.
-- *Model error*: the same rollouts in two models that each had half of the batch held out. Half the
-  data err more than all of it, so their distance from the estimate overstates its error.
+- *Model error*: the same rollouts in models that each had half of the batch held out. Half the
+  data interpolate worse than all of it, so two such models overstate that error. Noise they only
+  match, so a noisy system gets many.
 - *Ignorance*: each step far from the data risks losing the rollout, and a lost rollout may earn
   anything from then on.
 """
 
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.data.batch import Batch
+from minmax_agent.evaluation.repeats import Repeats
 from minmax_agent.evaluation.results import mean_interval
 from minmax_agent.evaluation.rollouts import Move, Question, Rollouts, roll_out
 from minmax_agent.evaluation.subjects import Subject, whole_coordinates
@@ -23,7 +26,8 @@ from minmax_agent.planning.local_model.model import StepModel
 from minmax_agent.runtime.threads import run_each
 
 _ROLLOUTS = 64  # at least in the whole model, and so many in each half
-_MORE_ROLLOUTS = 1_024  # the same, where chance leaves the estimate unsteady
+_NOISY_ROLLOUTS, _NOISY_CHECKS = 1_024, 256  # in the whole model and in each half, under chance
+_NOISY_HALVES = 16
 _STEADY = 0.02  # a standard error from chance, relative to the returns
 _FEW_STARTS = 10  # fewer are the very starts of interest, not a sample of them
 _FEWEST_RUNS, _LONGEST_RUN = 32, 100  # of steps that are held out together
@@ -54,7 +58,7 @@ class Simulator:
     """The models of one batch, which serve any number of policies."""
 
     def __init__(self, batch: Batch, seed: int) -> None:
-        self._seed = seed
+        self._batch, self._seed, self._repeats = batch, seed, Repeats(batch)
         self._models = run_each(StepModel, [batch, *_halves(batch, np.random.default_rng(seed))])
         self._whole = whole_coordinates(batch)
         self._jitter = _RESOLUTION * batch.observations.std(axis=0, dtype=np.float64) * ~self._whole
@@ -63,14 +67,20 @@ class Simulator:
         unseen = float(np.ptp(rewards)) * self._continuous
         self._rewards = float(rewards[0]) - unseen, float(rewards[-1]) + unseen
 
+    @cached_property
+    def _many_models(self) -> list[StepModel]:
+        """Each further half has a split of its own, since the two of one mirror each other."""
+        rng = np.random.default_rng([self._seed, 1])
+        halves = [_halves(self._batch, rng)[0] for _ in range(_NOISY_HALVES - 2)]
+        return self._models + run_each(StepModel, halves)
+
     def simulate(self, question: Question, subject: Subject) -> Simulation:
         count = len(question.starts)
-        trial = self._try(question, subject, _ROLLOUTS)
-        repeats = trial.rollouts.returns.reshape(-1, count)
-        if len(repeats) > 1:
-            chance = math.sqrt(repeats.var(axis=0, ddof=1).mean() / repeats.size)
-            if chance > _STEADY * np.abs(repeats).mean():
-                trial = self._try(question, subject, _MORE_ROLLOUTS)
+        trial = None
+        if not self._repeats.noisy:
+            trial = self._try(question, subject, self._models, _ROLLOUTS, _ROLLOUTS)
+        if trial is None or _unsteady(trial.rollouts.returns.reshape(-1, count)):
+            trial = self._try(question, subject, self._many_models, _NOISY_ROLLOUTS, _NOISY_CHECKS)
 
         def per_start(values: Floats) -> Floats:
             return np.asarray(values.reshape(-1, count).mean(axis=0))
@@ -97,21 +107,24 @@ class Simulator:
         least, most = self._rewards
         return min(least * once, least * always), max(most * once, most * always)
 
-    def _try(self, question: Question, subject: Subject, checks: int) -> _Trial:
-        """Roll out in all three models at once, so that the policy sees one stack a step."""
+    def _try(
+        self, question: Question, subject: Subject, models: list[StepModel], least: int, checks: int
+    ) -> _Trial:
+        """Roll out in all the models at once, so that the policy sees one stack a step."""
         starts = len(question.starts)
-        count, rng = starts * -(-checks // starts), np.random.default_rng(self._seed)
+        count, rng = starts * -(-least // starts), np.random.default_rng(self._seed)
         checked = np.linspace(0, count - 1, checks).astype(np.int64)
-        twins = np.concatenate([np.arange(count), checked, checked])  # whose start and draws
-        distances, visits, doubts = np.zeros((3, count))
+        twins = np.concatenate([np.arange(count), np.tile(checked, len(models) - 1)])
+        edges = count + checks * np.arange(len(models) - 1)  # twins share a start and draws
+        distances, visits, doubts, unseen = np.zeros((4, count))
 
         def advance(running: Ints, states: Floats, actions: Ints) -> Move:
-            cuts = [0, *running.searchsorted([count, count + checks]), len(running)]
+            cuts = [0, *running.searchsorted(edges), len(running)]
             draws, parts = rng.random(count)[twins[running]], list(map(slice, cuts, cuts[1:]))
             moves, errors = zip(
                 *(
                     self._move(model, states[part], actions[part], draws[part])
-                    for model, part in zip(self._models, parts, strict=True)
+                    for model, part in zip(models, parts, strict=True)
                     if part.stop > part.start
                 ),
                 strict=True,
@@ -124,14 +137,18 @@ class Simulator:
                 own, model = running[: cuts[1]], self._models[0]
                 distances[own] += model.support.distances(model.units.points(states[parts[0]]))
                 doubts[own] += (question.gamma ** visits[own] * errors[0]) ** 2
+                missed = self._repeats.unseen(states[parts[0]], actions[parts[0]])
+                unseen[own] += question.gamma ** visits[own] * missed
                 visits[own] += 1
             return move
 
         rollouts = roll_out(question, subject, twins % starts, advance)
-        shifts = (rollouts.returns[count:].reshape(2, -1) - rollouts.returns[checked]).mean(axis=1)
+        shifts = (rollouts.returns[count:].reshape(-1, checks) - rollouts.returns[checked]).mean(
+            axis=1
+        )
         variance = (shifts**2).mean() + doubts.mean() / len(np.unique(question.starts, axis=0))
         own = Rollouts(*(field[:count] for field in rollouts))
-        return _Trial(own, distances / visits, math.sqrt(variance))
+        return _Trial(own, distances / visits, math.sqrt(variance + unseen.mean() ** 2))
 
     def _move(
         self, model: StepModel, states: Floats, actions: Ints, draws: Floats
@@ -144,6 +161,14 @@ class Simulator:
         )
         reached = np.where(self._whole, np.rint(reached), reached)
         return Move(reached, outcome.rewards, outcome.ends, risks), errors
+
+
+def _unsteady(returns: Floats) -> bool:
+    """Whether chance sways the mean of (repeats, starts) returns."""
+    if len(returns) == 1:
+        return False
+    chance = math.sqrt(returns.var(axis=0, ddof=1).mean() / returns.size)
+    return bool(chance > _STEADY * np.abs(returns).mean())
 
 
 def _halves(batch: Batch, rng: np.random.Generator) -> list[Batch]:

@@ -96,6 +96,14 @@ def test_the_interval_holds_the_models_error_where_the_starts_have_no_spread():
     assert np.median(widths[1_000]) < np.median(widths[40]) / 10
 
 
+def test_few_noisy_samples_give_no_confident_number():
+    batch = Batch([0.0] * 6, [0, 1] * 3, [1.0, 0, 1, 1, 1, 0], [0.0] * 6)
+    assert covers(evaluate_offline([0] * 10, batch), 6)
+    flips = np.random.default_rng(0).integers(2, size=(20, 30))
+    coins = [Batch(np.zeros(30), np.zeros(30), paid, np.zeros(30)) for paid in flips]
+    assert sum(covers(evaluate_offline([0] * 4, coin), 2) for coin in coins) >= 18
+
+
 def test_a_random_system_gets_its_mean_return():
     rng = np.random.default_rng(0)
     won = rng.random(4_000) < 0.3
@@ -159,7 +167,10 @@ def test_starts_default_to_the_episode_starts():
     batch = collect(gym.make("CartPole-v1"), 500)
     found = evaluate_offline(Sign(), batch, horizon=5)
     assert (found.per_start.starts == batch.observations[batch.episode_starts]).all()
-    assert len(evaluate_offline([0], RandomSystem(0).batch(1_500)).per_start.starts) == 1_000
+    with pytest.raises(ValueError, match="pass starts="):
+        evaluate_offline([0], batch[np.random.default_rng(0).permutation(500)])
+    single = Batch(np.arange(1_500.0), *np.zeros((3, 1_500)), np.ones(1_500))
+    assert len(evaluate_offline([0], single).per_start.starts) == 1_000
 
 
 def test_a_policys_memory_is_kept():
@@ -262,7 +273,9 @@ def test_a_ranking_orders_policies_and_equals_separate_calls():
 )
 def test_bad_input_is_refused(change, message):
     with pytest.raises(ValueError, match=message):
-        evaluate_offline(**{"policy": Sign(), "batch": RandomSystem(0).batch(40)} | change)
+        evaluate_offline(
+            **{"policy": Sign(), "batch": RandomSystem(0).batch(40), "starts": [0, 0]} | change
+        )
 
 
 def test_a_ranking_needs_policies_with_one_horizon():
