@@ -11,7 +11,6 @@ The interval has three parts:
 """
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +24,16 @@ from minmax_agent.evaluation.subjects import Subject, whole_coordinates
 from minmax_agent.planning.local_model.model import StepModel
 from minmax_agent.runtime.threads import run_each
 
-_ROLLOUTS = 64  # at least in the whole model, and so many in each half
-_NOISY_ROLLOUTS, _NOISY_CHECKS = 1_024, 256  # in the whole model and in each half, under chance
-_NOISY_HALVES = 16
+
+class _Effort(NamedTuple):
+    rollouts: int  # at least, in the whole model
+    halves: int
+    checks: int  # rollouts in each half
+
+
+_USUAL = _Effort(64, 2, 64)
+_UNSTEADY = _Effort(256, 6, 64)  # where chance sways the usual estimate
+_NOISY = _Effort(1_024, 16, 256)  # where the batch itself shows chance
 _STEADY = 0.02  # a standard error from chance, relative to the returns
 _FEW_STARTS = 10  # fewer are the very starts of interest, not a sample of them
 _FEWEST_RUNS, _LONGEST_RUN = 32, 100  # of steps that are held out together
@@ -67,20 +73,18 @@ class Simulator:
         unseen = float(np.ptp(rewards)) * self._continuous
         self._rewards = float(rewards[0]) - unseen, float(rewards[-1]) + unseen
 
-    @cached_property
-    def _many_models(self) -> list[StepModel]:
+    def _with_halves(self, count: int) -> list[StepModel]:
         """Each further half has a split of its own, since the two of one mirror each other."""
-        rng = np.random.default_rng([self._seed, 1])
-        halves = [_halves(self._batch, rng)[0] for _ in range(_NOISY_HALVES - 2)]
-        return self._models + run_each(StepModel, halves)
+        places = range(len(self._models), 1 + count)
+        halves = [_halves(self._batch, np.random.default_rng([self._seed, i]))[0] for i in places]
+        self._models += run_each(StepModel, halves)
+        return self._models[: 1 + count]
 
     def simulate(self, question: Question, subject: Subject) -> Simulation:
         count = len(question.starts)
-        trial = None
-        if not self._repeats.noisy:
-            trial = self._try(question, subject, self._models, _ROLLOUTS, _ROLLOUTS)
-        if trial is None or _unsteady(trial.rollouts.returns.reshape(-1, count)):
-            trial = self._try(question, subject, self._many_models, _NOISY_ROLLOUTS, _NOISY_CHECKS)
+        trial = self._try(question, subject, _NOISY if self._repeats.noisy else _USUAL)
+        if not self._repeats.noisy and _unsteady(trial.rollouts.returns.reshape(-1, count)):
+            trial = self._try(question, subject, _UNSTEADY)
 
         def per_start(values: Floats) -> Floats:
             return np.asarray(values.reshape(-1, count).mean(axis=0))
@@ -107,12 +111,14 @@ class Simulator:
         least, most = self._rewards
         return min(least * once, least * always), max(most * once, most * always)
 
-    def _try(
-        self, question: Question, subject: Subject, models: list[StepModel], least: int, checks: int
-    ) -> _Trial:
+    def _try(self, question: Question, subject: Subject, effort: _Effort) -> _Trial:
         """Roll out in all the models at once, so that the policy sees one stack a step."""
-        starts = len(question.starts)
-        count, rng = starts * -(-least // starts), np.random.default_rng(self._seed)
+        starts, checks, models = (
+            len(question.starts),
+            effort.checks,
+            self._with_halves(effort.halves),
+        )
+        count, rng = starts * -(-effort.rollouts // starts), np.random.default_rng(self._seed)
         checked = np.linspace(0, count - 1, checks).astype(np.int64)
         twins = np.concatenate([np.arange(count), np.tile(checked, len(models) - 1)])
         edges = count + checks * np.arange(len(models) - 1)  # twins share a start and draws
