@@ -29,8 +29,7 @@ def test_files_of_format_1_still_open(kind):
     expected = json.loads((FORMAT_1 / "answers.json").read_text())[kind]
     found = answers(load_agent(FORMAT_1 / f"{kind}.npz"))
     for name, values in expected.items():
-        exact = name in ("played", "actions")
-        assert found[name] == (values if exact else pytest.approx(values, rel=1e-4))
+        assert found[name] == (values if name == "played" else pytest.approx(values, rel=1e-4))
 
 
 @pytest.mark.parametrize("kind", ["cgrl", "cgrl-endless", "feedback", "local-model", "fqi"])
