@@ -14,6 +14,7 @@ from minmax_agent.geometry.tree import Tree, build_tree
 from minmax_agent.runtime.threads import run_each
 
 _WORTH_THREADS = 5_000  # transitions
+_FAR = 1e7  # times their spread from the origin, float64 rounds states by more than 1e-9 of it
 
 
 class Group(NamedTuple):
@@ -49,7 +50,12 @@ class Premises:
         sizes = np.fmax(np.abs(self.states), np.abs(self.next_states))
         self.state_size = float(np.sqrt(np.einsum("ij,ij->i", sizes, sizes).max()))
         self.reward_size = float(np.abs(self.rewards).max())
-        self.state_error = lipschitz.state_error + batch.precision[0] * self.state_size
+        precision = batch.precision[0]
+        moves = self.next_states[0] - self.states[0]
+        spread = max(np.abs(self.states - self.states[0]).max(), np.abs(np.nan_to_num(moves)).max())
+        if 0 < _FAR * spread < self.state_size:
+            precision = max(precision, float(np.finfo(np.float64).eps))
+        self.state_error = lipschitz.state_error + precision * self.state_size
         self.reward_error = lipschitz.reward_error + batch.precision[1] * self.reward_size
 
     def scaled(self, states: Floats) -> Floats:

@@ -124,3 +124,13 @@ def test_new_constants_are_checked_anew():
 def test_a_bad_claim_is_named(claim):
     with pytest.raises(ValueError, match=next(iter(claim))):
         fit(RandomSystem(0).batch(9), Lipschitz(**{"dynamics": 1, "reward": 2} | claim))
+
+
+def test_float64_rounding_is_given_away_far_from_the_origin():
+    offsets = np.random.default_rng(0).random(3000)
+    states = 1e9 + offsets  # rounded to 1e-7, unlike the rewards
+    agent = fit(Batch(states, np.zeros(3000), offsets, states + 0.125), Lipschitz(1, 1))
+    starts = np.arange(80)[:, None] / 128
+    truth = 3 * starts[:, 0] + 0.375
+    assert (agent.plan(1e9 + starts).lower <= truth).all()
+    assert (agent.upper_bound(1e9 + starts) >= truth).all()
