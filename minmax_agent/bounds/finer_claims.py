@@ -8,8 +8,7 @@ import numpy as np
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.bounds.digits import rounded_up
 from minmax_agent.bounds.premises import Group, Premises
-from minmax_agent.geometry.pairs import pairings
-from minmax_agent.geometry.pyramids import greatest_overshoot
+from minmax_agent.geometry.pairs import greatest_excess, pairings
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.runtime.threads import run_each
 
@@ -59,7 +58,8 @@ def check_slopes(premises: Premises, error: float, tolerance: float, budget: flo
         states = group.states[known]
         drifts = group.next_states[known, i] - states[:, i]
         tree = build_tree((states * slopes)[:, slopes > 0 if slopes.any() else [0]])
-        excess, *pair = greatest_overshoot(tree.points, drifts[tree.order], pairings(tree, budget))
+        images, pairs = drifts[tree.order, None], pairings(tree, budget)
+        excess, *pair = greatest_excess(tree.points, images, pairs, 1.0, taxicab=True)
         allowance = 4 + 2 * slopes.sum()
         if excess > error * allowance:
             ours = tree.order[pair]

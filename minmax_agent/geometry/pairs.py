@@ -41,14 +41,19 @@ def pairings(tree: Tree, budget: float) -> list[Pairing]:
     return [Pairing(nearest, np.zeros(1, dtype=np.int64)), Pairing(positions, shifts)]
 
 
-def greatest_excess(points: Floats, images: Floats, pairs: list[Pairing], slope: float) -> Stretch:
-    """The greatest ‖Δimage‖ − slope·‖Δpoint‖, or -inf. Images that are NaN take no part."""
-    return Stretch(*max(_greatest_excess(points, images, *pairing, slope) for pairing in pairs))
+def greatest_excess(
+    points: Floats, images: Floats, pairs: list[Pairing], slope: float, taxicab: bool = False
+) -> Stretch:
+    """The greatest ‖Δimage‖ − slope·‖Δpoint‖, or -inf. Images that are NaN take no part.
+
+    With `taxicab`, ‖Δpoint‖ is the sum of the coordinates' differences.
+    """
+    return Stretch(*max(_greatest_excess(points, images, *each, slope, taxicab) for each in pairs))
 
 
 @kernel
 def _greatest_excess(
-    points: Floats, images: Floats, partners: Ints, shifts: Ints, slope: float
+    points: Floats, images: Floats, partners: Ints, shifts: Ints, slope: float, taxicab: bool
 ) -> tuple[float, int, int]:
     count = len(points)
     greatest, first, second = -np.inf, 0, 0
@@ -58,9 +63,11 @@ def _greatest_excess(
             k -= count if k >= count else 0
             before = after = 0.0
             for j in range(points.shape[1]):
-                before += (points[i, j] - points[k, j]) ** 2
+                offset = points[i, j] - points[k, j]
+                before += abs(offset) if taxicab else offset * offset
+            for j in range(images.shape[1]):
                 after += (images[i, j] - images[k, j]) ** 2
-            excess = np.sqrt(after) - slope * np.sqrt(before)
+            excess = np.sqrt(after) - slope * (before if taxicab else np.sqrt(before))
             if excess > greatest:
                 greatest, first, second = excess, i, k
     return greatest, first, second

@@ -9,9 +9,7 @@ from itertools import product
 
 import numpy as np
 
-from minmax_agent.arrays import Floats, Ints
-from minmax_agent.geometry.pairs import Pairing, Stretch
-from minmax_agent.runtime.compilation import kernel
+from minmax_agent.arrays import Floats
 
 
 def least_pyramids(
@@ -39,26 +37,3 @@ def least_pyramids(
             np.minimum.accumulate(run, axis=-1, out=run)
             run += rise
     return least
-
-
-def greatest_overshoot(points: Floats, values: Floats, pairs: list[Pairing]) -> Stretch:
-    """The greatest |Δvalue| − Σ_j |Δpoint_j|: how far one unit pyramid passes another's tip."""
-    return Stretch(*max(_greatest_overshoot(points, values, *pairing) for pairing in pairs))
-
-
-@kernel
-def _greatest_overshoot(
-    points: Floats, values: Floats, partners: Ints, shifts: Ints
-) -> tuple[float, int, int]:
-    count = len(points)
-    greatest, first, second = -np.inf, 0, 0
-    for shift in shifts:
-        for i in range(count):
-            k = partners[i] + shift
-            k -= count if k >= count else 0
-            excess = abs(values[i] - values[k])
-            for j in range(points.shape[1]):
-                excess -= abs(points[i, j] - points[k, j])
-            if excess > greatest:
-                greatest, first, second = excess, i, k
-    return greatest, first, second
