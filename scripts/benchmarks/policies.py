@@ -1,7 +1,7 @@
 """The default agent's returns, beside the logging policy's and FQI's.
 
-The default agent takes about two minutes in all. FQI takes about twelve, although it is fitted to
-the first batch alone, and to three for the car on the hill.
+The default agent takes about two minutes in all. FQI takes about twenty, although it is fitted to
+the first batch alone, except for the car on the hill, which has a published score to match.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,7 +26,7 @@ def runs(task: Task, name: str) -> Sequence[Run]:
         {name: agents[name]} if name in agents else {},
         task.make,
         task.size,
-        SEEDS if name != "fqi" else SEEDS[: 3 if task is CAR_ON_HILL else 1],
+        SEEDS if name != "fqi" or task is CAR_ON_HILL else SEEDS[:1],
         policy=task.policy,
         epsilon=task.epsilon,
         batches=lambda _, seed: cached_batch(task, seed),
