@@ -14,6 +14,7 @@ from minmax_agent.arrays import Floats, Ints
 from minmax_agent.geometry import walks
 from minmax_agent.geometry.lanes import LANES
 from minmax_agent.geometry.line import highest_on_line
+from minmax_agent.geometry.planes import cover_with_planes
 from minmax_agent.geometry.tree import Tree, build_tree
 from minmax_agent.runtime.threads import run_chunks
 
@@ -22,6 +23,12 @@ _WORTH_SORTING = 1024  # queries
 _WIDE = 8  # coordinates, from which a box says little about the points in it
 _MOST_GAPS = 2**26  # 512 MB
 _NO_GAPS = np.empty((0, 0))
+
+# Planes cost each visit of a node half as much again, so a probe first shows whether they can pay.
+_WORTH_PLANES = 8192  # queries
+_PROBE = 12  # runs, and queries in each
+_CROWDED = 3  # visits a query, over d²
+_NO_PLANES = np.empty((0, 0, 0))
 
 
 class Cones(NamedTuple):
@@ -87,7 +94,13 @@ class Sweep:
                 others and len(tree.order) > 1,
                 len(tree.order),
             )
-            run_chunks(search, count, chunk)
+            planes = _NO_PLANES
+            if count >= max(_WORTH_PLANES, len(tree.order) / 4) and width < 5 and slope < _STEEP:
+                firsts = range(0, count - _PROBE, count // _PROBE)
+                visits = np.mean([search(planes, first, first + _PROBE) for first in firsts])
+                if visits / _PROBE > _CROWDED * width * width:
+                    planes = cover_with_planes(tree, cones.tops, finite)
+            run_chunks(partial(search, planes), count, chunk)
         if slope > _STEEP:
             used = winners[self._order]
             gaps = np.hypot.reduce(np.abs(self._queries - tree.points[used]), axis=1)

@@ -86,8 +86,11 @@ store = _operation(types.none, lambda b, data, at, x: b.store(x, _address(b, dat
 spread = _operation(_LANES, _spread)
 spread_from = _operation(_LANES, lambda b, data, at: _spread(b, b.load(b.gep(data, [at]))))
 
+add = _operation(_LANES, lambda b, x, y: b.fadd(x, y))
 subtract = _operation(_LANES, lambda b, x, y: b.fsub(x, y))
 multiply = _operation(_LANES, lambda b, x, y: b.fmul(x, y))
+divide = _operation(_LANES, lambda b, x, y: b.fdiv(x, y))
+absolute = _operation(_LANES, lambda b, x: _call(b, "fabs", x))
 add_square = _operation(_LANES, lambda b, total, x: _call(b, "fmuladd", x, x, total))
 root = _operation(_LANES, lambda b, x: _call(b, "sqrt", x))
 greatest = _operation(_LANES, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))

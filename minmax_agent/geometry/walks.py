@@ -15,6 +15,7 @@ from minmax_agent.geometry.tree import STACK
 from minmax_agent.runtime.compilation import inlined, kernel
 
 _ALL = -1  # every lane's bit
+_ROUNDING = 1e-13  # relative; a plane that misses by less may hide a tie
 _ONE = np.uint64(1)  # unsigned indices spare Numba's check for negative ones
 
 
@@ -46,6 +47,36 @@ def _squares(leaves: Floats, boxes: Floats, node: int, queries: Floats, q: int) 
 
 
 @inlined
+def _tilted(boxes: Floats, planes: Floats, node: int, queries: Floats, q: int, slope: float) -> Any:
+    """What the cones under each child's plane can reach at query q, or NaN.
+
+    The distance to a point is at least its part along the line from the query to the box's centre.
+    That leaves a linear function, which is greatest at a corner.
+    """
+    width, half, steepness = queries.shape[1], lanes.spread(0.5), lanes.spread(slope)
+
+    def side(j: int) -> Any:
+        """The centres' offsets from the query, and the boxes' half-widths."""
+        at = (node * width + j) * 2 * LANES
+        low, high = lanes.load(boxes, at), lanes.load(boxes, at + LANES)
+        centres = lanes.multiply(lanes.add(low, high), half)
+        radii = lanes.greatest(lanes.subtract(centres, low), lanes.subtract(high, centres))
+        return lanes.subtract(centres, lanes.spread_from(queries, q * width + j)), radii
+
+    squares, base = lanes.spread(0.0), node * (width + 1) * LANES
+    for j in range(width):
+        squares = lanes.add_square(squares, side(j)[0])
+    distances = lanes.root(squares)
+    pull, falls = lanes.divide(steepness, distances), lanes.multiply(steepness, distances)
+    reach = lanes.subtract(lanes.load(planes, base + width * LANES), falls)
+    for j in range(width):
+        offsets, radii = side(j)
+        net = lanes.subtract(lanes.load(planes, base + j * LANES), lanes.multiply(pull, offsets))
+        reach = lanes.add(reach, lanes.multiply(lanes.absolute(net), radii))
+    return reach
+
+
+@inlined
 def _push(
     waiting: Ints, promises: Floats, depth: int, child: int, found: int, scores: Floats
 ) -> int:
@@ -69,25 +100,27 @@ def highest_cones(
     slope: float,
     others: bool,
     count: int,
+    planes: Floats,
     start: int,
     stop: int,
-) -> None:
+) -> int:
     """A child matters if its top, less slope × the distance to its box, can beat the best cone.
 
     A search starts in the leaf of its last winner, or its neighbour's, and climbs to the root.
+    `planes` may be empty. Returns the number of nodes visited.
     """
     leaves, boxes, links, tops = cones
     queries, rows, hints, gaps, values, winners = sweep
     waiting, promises, scores = np.empty(STACK, dtype=np.int64), np.empty(STACK), np.empty(LANES)
     branches, zero, steepness = len(boxes), lanes.spread(0.0), lanes.spread(slope)
-    winner = 0
+    winner = visits = 0
     for q in range(start, stop):
         hint = hints[q] if 0 <= hints[q] < count else winner % count
         barred = rows[q] if others else -1
         node = climbed = branches + hint // LANES
         best, winner, depth, wanted = -np.inf, count, 0, _ALL
         while True:
-            child = links[np.uint64(node), 1]
+            child, visits = links[np.uint64(node), 1], visits + 1
             # `gaps` keeps the least square to each leaf: to its box, then to its points.
             noted = len(gaps) > 0 and node < branches <= child
             note = q * gaps.shape[1] + child - branches
@@ -106,6 +139,9 @@ def highest_cones(
                 best, winner, wanted = scores[hint % LANES], hint, ~(1 << hint % LANES)
 
             found, wanted = lanes.at_least(reach, lanes.spread(best)) & wanted, _ALL
+            if found and node < len(planes):
+                floor = lanes.spread(best - _ROUNDING * abs(best))
+                found &= ~lanes.above(floor, _tilted(boxes, planes, node, queries, q, slope))
             if found and node < branches:
                 depth = _push(waiting, promises, depth, child, found, scores)
             while found and node >= branches:
@@ -126,6 +162,7 @@ def highest_cones(
                 node = links[np.uint64(climbed), 0]
                 wanted, climbed = ~(1 << (climbed - links[np.uint64(node), 1])), node
         values[rows[q]], winners[rows[q]], hints[q] = best, winner, winner
+    return visits
 
 
 @kernel

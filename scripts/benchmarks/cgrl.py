@@ -25,11 +25,16 @@ Row = tuple[object, ...]
 dense_kernel = numba.njit(nogil=True, fastmath=True)
 
 
-def transitions(count: int, width: int, layout: str = "uniform") -> Columns:
-    """Four translations of length 0.1, and ρ = sin(5·Σx/√d)."""
+def transitions(count: int, width: int, layout: str = "uniform", drift: bool = True) -> Columns:
+    """Four translations of length 0.1, and ρ = sin(5·Σx/√d).
+
+    Random ones carry the state out of the data, which makes later stages as steep as their cones.
+    Without `drift`, the last two undo the first two.
+    """
     rng = np.random.default_rng(SEED)
     moves = rng.normal(size=(4, width))
     moves *= 0.1 / np.linalg.norm(moves, axis=1, keepdims=True)
+    moves = moves if drift else np.vstack([moves[:2], -moves[:2]])
     states, actions = rng.random((count, width)), rng.integers(0, 4, count)
     if layout == "trajectories":
         steps = moves[actions].reshape(-1, HORIZON, width)
@@ -98,9 +103,9 @@ def stored_viterbi(columns: Columns) -> Floats:
     return heights
 
 
-def against_yardstick() -> Iterator[Row]:
+def against_yardstick(drift: bool) -> Iterator[Row]:
     for count, width in [(100_000, 2), (300_000, 2), (100_000, 3), (50_000, 6)]:
-        columns = transitions(count, width)
+        columns = transitions(count, width, drift=drift)
         yardstick = 24 * seconds(partial(cKDTree(columns[0]).query, columns[3], workers=-1), 5)
         loose, tight = (seconds(partial(fit, columns, reward)) for reward in (LOOSE, TIGHT))
         dense = streamed_viterbi(columns)
@@ -122,7 +127,7 @@ def across_layouts() -> Iterator[Row]:
         yield name, times[0], *(time / times[0] for time in times[1:])
 
 
-def as_it_grows() -> Iterator[Row]:
+def as_it_grows(drift: bool) -> Iterator[Row]:
     for count, horizon in [
         (100_000, 25),
         (100_000, 250),
@@ -130,7 +135,7 @@ def as_it_grows() -> Iterator[Row]:
         (10**6, 25),
         (3 * 10**6, 25),
     ]:
-        work = partial(fit, transitions(count, 2), LOOSE, horizon)
+        work = partial(fit, transitions(count, 2, drift=drift), LOOSE, horizon)
         elapsed = seconds(work, 1 if count * horizon > 10**7 else 3)
         tracemalloc.start()
         work()
@@ -141,12 +146,15 @@ def as_it_grows() -> Iterator[Row]:
 
 def run() -> None:
     fit(transitions(10_000, 2))
-    table(
-        "CGRL fits, T = 25, beside 24 passes of cKDTree.query",
-        ("n", "d", "Loose (s)", "Tight (s)", "Loose / yardstick", "Tight / yardstick",
-         "Dense / loose (dense timed on a slice and scaled)"),
-        against_yardstick(),
-    )  # fmt: skip
+    for drift, moves in ((False, "opposed moves"), (True, "drifting moves")):
+        table(
+            f"CGRL fits, T = 25, {moves}, beside 24 passes of cKDTree.query",
+            ("n", "d", "Loose (s)", "Tight (s)", "Loose / yardstick", "Tight / yardstick",
+             "Dense / loose (dense timed on a slice and scaled)"),
+            against_yardstick(drift),
+        )  # fmt: skip
+        header = ("n", "T", "Fit (s)", "Peak of arrays (MB)")
+        table(f"Growth, d = 2, loose, {moves}", header, as_it_grows(drift))
     table(
         "Small or wide batches, beside the faster of two dense fits",
         ("n", "d", "Fit (ms)", "Dense (ms)", "Fit / dense"),
@@ -157,4 +165,3 @@ def run() -> None:
         ("Constant", "Uniform (s)", "Trajectories", "Clusters", "Duplicates"),
         across_layouts(),
     )
-    table("Growth, d = 2, loose", ("n", "T", "Fit (s)", "Peak of arrays (MB)"), as_it_grows())

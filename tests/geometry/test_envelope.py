@@ -75,6 +75,20 @@ def test_a_large_sweep_of_a_line_equals_the_dense_maximum(slope, coarse):
     np.testing.assert_allclose(values, dense[np.arange(2000), winners], rtol=1e-12, atol=1e-12)
 
 
+@pytest.mark.parametrize("coarse", [False, True])
+@pytest.mark.parametrize("width", [2, 3, 4])
+@pytest.mark.parametrize("slope", [0.0, 0.5, 1.0, 1.1])
+def test_planes_over_steep_heights_leave_the_maximum_exact(slope, width, coarse, monkeypatch):
+    monkeypatch.setattr("minmax_agent.geometry.envelope._WORTH_PLANES", 100)
+    monkeypatch.setattr("minmax_agent.geometry.envelope._CROWDED", 0)
+    rng = np.random.default_rng(width)
+    tree, queries = build_tree(cloud(rng, 4200, width, coarse)), cloud(rng, 1100, width, coarse)
+    heights = -np.linalg.norm(tree.points - 1, axis=1) - rng.choice([0, 0.1, 1e20, np.inf], 4200)
+    values, _ = envelope(raise_cones(tree, heights), slope, queries)
+    dense = (heights - slope * distances(queries, tree.points)).max(axis=1)
+    np.testing.assert_allclose(values, dense, rtol=1e-12, atol=1e-12)
+
+
 def test_threads_share_a_large_sweep_without_changing_it():
     rng = np.random.default_rng(0)
     tree, queries = build_tree(rng.random((500, 3))), rng.random((20_000, 3))
