@@ -7,10 +7,10 @@ import numpy as np
 
 from minmax_agent.arrays import Array, Floats
 from minmax_agent.planning.protocol import stored
-from minmax_agent.runtime.compilation import kernel
+from minmax_agent.runtime.compilation import kernel, pick
 from minmax_agent.runtime.threads import run_chunks
 
-_CHUNK = 4096  # states
+_CHUNK, _GROUP = 512, 8  # states
 BYTES_PER_NODE = 16
 
 
@@ -87,8 +87,23 @@ def _lay_out(
 
 @kernel
 def _add_leaves(roots: Array, links: Array, numbers: Floats, states: Array, totals: Floats) -> None:
+    """Groups of states step down together and with no branch, so their waits for memory overlap."""
+    nodes, grouped = np.empty(_GROUP, dtype=np.uint64), len(states) // _GROUP * _GROUP
     for root in roots:
-        for i in range(len(states)):
+        for first in range(0, grouped, _GROUP):
+            for i in range(_GROUP):
+                nodes[i] = root
+            moving = 1
+            while moving:
+                moving = 0
+                for i in range(_GROUP):
+                    at, right = nodes[i], links[nodes[i], 1]
+                    low = states[np.uint64(first + i), np.uint32(links[at, 0])] <= numbers[at]
+                    child = pick(low, at + np.uint64(1), np.uint64(right))
+                    nodes[i], moving = pick(right == 0, at, child), moving | right
+            for i in range(_GROUP):
+                totals[first + i] += numbers[nodes[i]]
+        for i in range(grouped, len(states)):
             node = root
             while links[node, 1]:
                 node = node + 1 if states[i, links[node, 0]] <= numbers[node] else links[node, 1]

@@ -6,6 +6,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.extending import intrinsic
 
 from minmax_agent.runtime.progress import on_terminal
 
@@ -22,10 +23,22 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A piece of a kernel, compiled into each caller. Keep it in their file, for the cache."""
+    """A piece of a kernel, compiled into each caller. The cache sees no edit in another file."""
     # It allocates nothing, so it is spared the counting of references to its arrays.
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(function, forceinline=True, **options))
+    return cast(Function, numba.njit(function, forceinline=True, error_model="numpy", **options))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def pick(_: Any, condition: Any, first: Any, second: Any) -> Any:
+    """`first if condition else second` in a kernel, which LLVM may not turn into a branch."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        chosen = builder.select(*values)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return first(condition, first, first), generate
 
 
 class _Notice(event.Listener):  # type: ignore[misc]

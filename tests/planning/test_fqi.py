@@ -56,6 +56,6 @@ def test_any_regressor_fits_and_only_trees_are_saved(corridor, tmp_path):
     [ExtraTreesRegressor(5), RandomForestRegressor(5), DecisionTreeRegressor(max_leaf_nodes=20)],
 )
 def test_trees_as_arrays_predict_as_scikit_learn_does(model):
-    states = np.random.default_rng(0).normal(size=(9000, 3))
+    states = np.random.default_rng(0).normal(size=(9003, 3))
     model.set_params(random_state=0).fit(states[:300], np.sin(states[:300]).sum(axis=1))
     np.testing.assert_allclose(Forest.of(model).predict(states), model.predict(states), atol=1e-12)
