@@ -14,7 +14,8 @@ from minmax_agent.bounds.cgrl import Stage, endless_stage, stages
 from minmax_agent.bounds.endless import settle
 from minmax_agent.bounds.horizon import return_range
 from minmax_agent.bounds.premises import Premises
-from minmax_agent.geometry.envelope import Cones, Sweep, raise_cones
+from minmax_agent.geometry.envelope import Cones, raise_cones
+from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.runtime.progress import track
 

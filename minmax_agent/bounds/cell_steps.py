@@ -20,9 +20,10 @@ from minmax_agent.bounds.drift import drift_bounds, padded_error, padded_slopes
 from minmax_agent.bounds.premises import Premises
 from minmax_agent.geometry.balls import Balls, shared_boxes
 from minmax_agent.geometry.cubes import cover, strips, trim
-from minmax_agent.geometry.envelope import Sweep, raise_cones
+from minmax_agent.geometry.envelope import raise_cones
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.geometry.neighbours import nearest
+from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.runtime.progress import track
 from minmax_agent.runtime.threads import run_chunks

@@ -12,7 +12,8 @@ import numpy as np
 
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.bounds.premises import Premises
-from minmax_agent.geometry.envelope import Sweep, envelope, raise_cones
+from minmax_agent.geometry.envelope import envelope, raise_cones
+from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.runtime.progress import track
 
 

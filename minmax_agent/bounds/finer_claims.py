@@ -8,7 +8,7 @@ import numpy as np
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.bounds.digits import rounded_up
 from minmax_agent.bounds.premises import Group, Premises
-from minmax_agent.geometry.pairs import greatest_excess, pairings
+from minmax_agent.geometry.pairs import some_pairs
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.runtime.threads import run_each
 
@@ -48,7 +48,9 @@ def check_slopes(premises: Premises, error: float, tolerance: float, budget: flo
 
     All pairs are checked within `budget`; past it, pairs near in that sum, and random ones.
     """
-    scale = premises.scale
+    scale, declared = premises.scale, premises.lipschitz.slopes
+    if declared is None:
+        return
 
     def check(group: Group, i: int) -> None:
         slopes = np.array(declared[i]) * (1 + tolerance) * scale / scale[i]
@@ -58,8 +60,7 @@ def check_slopes(premises: Premises, error: float, tolerance: float, budget: flo
         states = group.states[known]
         drifts = group.next_states[known, i] - states[:, i]
         tree = build_tree((states * slopes)[:, slopes > 0 if slopes.any() else [0]])
-        images, pairs = drifts[tree.order, None], pairings(tree, budget)
-        excess, *pair = greatest_excess(tree.points, images, pairs, 1.0, taxicab=True)
+        excess, *pair = some_pairs(tree, drifts[tree.order, None], budget, taxicab=True)(1.0)
         allowance = 4 + 2 * slopes.sum()
         if excess > error * allowance:
             ours = tree.order[pair]
@@ -68,7 +69,6 @@ def check_slopes(premises: Premises, error: float, tolerance: float, budget: flo
             rows, apart = group.rows[known[ours]], np.ptp(states[ours], axis=0) * scale
             raise _too_steep(premises, i, np.sort(rows), apart, gap, needed)
 
-    declared = premises.lipschitz.slopes or ()
     run_each(
         lambda job: check(*job), [(g, i) for g in premises.groups for i in range(len(declared))]
     )

@@ -51,9 +51,7 @@ class Premises:
         self.state_size = float(np.sqrt(np.einsum("ij,ij->i", sizes, sizes).max()))
         self.reward_size = float(np.abs(self.rewards).max())
         precision = batch.precision[0]
-        moves = self.next_states[0] - self.states[0]
-        spread = max(np.abs(self.states - self.states[0]).max(), np.abs(np.nan_to_num(moves)).max())
-        if 0 < _FAR * spread < self.state_size:
+        if self._far_out():
             precision = max(precision, float(np.finfo(np.float64).eps))
         self.state_error = lipschitz.state_error + precision * self.state_size
         self.reward_error = lipschitz.reward_error + batch.precision[1] * self.reward_size
@@ -79,6 +77,14 @@ class Premises:
     def flat_cones(self) -> list[Cones]:
         """Cones of one height on each group's states, so that the nearest wins."""
         return [raise_cones(group.tree, np.zeros(len(group.rows))) for group in self.groups]
+
+    def _far_out(self) -> bool:
+        """Whether the states lie too far from the origin, for their spread, to count as exact."""
+        first, near = self.states[0], self.state_size / _FAR
+        if abs(self.states[-1, 0] - first[0]) >= near:  # as a rule, one pair settles it
+            return False
+        moves = np.nan_to_num(self.next_states[0] - first)
+        return bool(0 < max(np.abs(self.states - first).max(), np.abs(moves).max()) < near)
 
     def _group(self, action: int) -> Group:
         rows = np.flatnonzero(self.actions == action)

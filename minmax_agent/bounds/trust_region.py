@@ -13,7 +13,8 @@ import numpy as np
 
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.bounds.premises import Group, Premises
-from minmax_agent.geometry.envelope import Sweep, drop, raise_cones
+from minmax_agent.geometry.envelope import drop, raise_cones
+from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.runtime.progress import track
 

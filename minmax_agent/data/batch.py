@@ -259,11 +259,13 @@ def _as_floats(values: Array) -> Array:
 def _check_values(states: Array, rewards: Array, next_states: Array, ended: Flags) -> None:
     check_finite("observations", states)
     check_finite("rewards", rewards)
+    fix = "repair or drop that row (only a terminated transition may lack it, as NaN)"
+    if not ended.any():
+        return check_finite("next_observations", next_states, fix)
     # The permitted NaNs are set aside in place, since a copy of a large batch is slow.
     rows = np.flatnonzero(ended)
     finals = next_states[rows]
     next_states[rows] = np.where(np.isnan(finals), 0, finals)
-    fix = "repair or drop that row (only a terminated transition may lack it, as NaN)"
     check_finite("next_observations", next_states, fix)
     next_states[rows] = finals
 

@@ -75,6 +75,13 @@ def _smallest(builder: Any, x: Any) -> Any:
     return builder.call(function, [x], fastmath=("nnan", "nsz"))
 
 
+def _total(builder: Any, x: Any) -> Any:
+    kind = ir.FunctionType(ir.DoubleType(), [ir.DoubleType(), _VECTOR])
+    name = f"llvm.vector.reduce.fadd.v{LANES}f64"
+    function = cgutils.get_or_insert_function(builder.module, kind, name)
+    return builder.call(function, [ir.DoubleType()(0), x], fastmath=("reassoc",))
+
+
 def _compare(builder: Any, relation: str, x: Any, y: Any) -> Any:
     flags = builder.fcmp_ordered(relation, x, y)
     return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
@@ -96,8 +103,10 @@ root = _operation(_LANES, lambda b, x: _call(b, "sqrt", x))
 greatest = _operation(_LANES, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 least = _operation(_LANES, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 smallest = _operation(types.float64, _smallest)
+total = _operation(types.float64, _total)
 
 # A comparison gives an integer with one bit per lane, which is clear wherever a value is NaN.
 above = _operation(types.int64, lambda b, x, y: _compare(b, ">", x, y))
 at_least = _operation(types.int64, lambda b, x, y: _compare(b, ">=", x, y))
 first_lane = _operation(types.uint64, lambda b, bits: b.cttz(bits, ir.IntType(1)(1)))
+count = _operation(types.int64, lambda b, bits: b.ctpop(bits))

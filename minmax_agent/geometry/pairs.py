@@ -1,11 +1,21 @@
-"""How far a map stretches pairs of points: all pairs of a small set, and a sample of a large."""
+"""How far a map stretches pairs of points: all pairs of a small set, and a sample of a large.
 
+The *excess* of a pair is ‖Δimage‖ − slope·‖Δpoint‖. Images that are NaN take no part. With
+`taxicab`, ‖Δpoint‖ is the sum of the coordinates' differences.
+"""
+
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from minmax_agent.arrays import Floats, Ints
-from minmax_agent.geometry.envelope import Sweep, raise_cones
+from minmax_agent.geometry import lanes
+from minmax_agent.geometry.envelope import raise_cones
+from minmax_agent.geometry.lanes import LANES
+from minmax_agent.geometry.packets import highest_for_packets, pack
+from minmax_agent.geometry.searching import squares_to
 from minmax_agent.geometry.tree import Tree
 from minmax_agent.runtime.compilation import kernel
 
@@ -13,53 +23,86 @@ _NEAR_SHIFTS = 3
 _RANDOM_SHIFTS = 5
 
 
-class Pairing(NamedTuple):
-    """Pairs position i with (partners[i] + shift) mod n, for each shift."""
-
-    partners: Ints
-    shifts: Ints
-
-
 class Stretch(NamedTuple):
-    """The greatest value of a measure over pairs, and the two positions that reach it."""
+    """The greatest excess, or -inf, and the two points that reach it."""
 
     value: float
     first: int
     second: int
 
 
-def pairings(tree: Tree, budget: float) -> list[Pairing]:
+Excess = Callable[[float], Stretch]  # of the slope
+
+
+def all_pairs(points: Floats, images: Floats, kinds: Ints, taxicab: bool = False) -> Excess:
+    """Over every pair of (n, d) points of the same kind. `kinds` count from 0."""
+    return lambda slope: Stretch(*_over_all(points, images, kinds, float(slope), taxicab))
+
+
+def some_pairs(tree: Tree, images: Floats, budget: float, taxicab: bool = False) -> Excess:
     """All pairs if n²·d is within `budget`; else each point's nearest, some near, some random."""
     count, width = tree.points.shape
-    positions = np.arange(count)
-    if count * count * width <= budget or count <= 2 * (_NEAR_SHIFTS + _RANDOM_SHIFTS):
-        return [Pairing(positions, np.arange(1, count // 2 + 1))]
-    flat = raise_cones(tree, np.zeros(count))
-    _, nearest = Sweep(tree.points, positions).over(flat, 1.0, others=True)
+    if count * count * width <= budget or count <= LANES:
+        return all_pairs(tree.points, images, np.zeros(count, dtype=np.int64), taxicab)
+    positions, flat = np.arange(count), raise_cones(tree, np.zeros(count))
+    _, nearest = highest_for_packets(flat, 1.0, pack(tree.points, positions), count, others=True)
     random = np.random.default_rng(0).integers(1, count, _RANDOM_SHIFTS)
     shifts = np.concatenate([np.arange(1, _NEAR_SHIFTS + 1), random])
-    return [Pairing(nearest, np.zeros(1, dtype=np.int64)), Pairing(positions, shifts)]
-
-
-def greatest_excess(
-    points: Floats, images: Floats, pairs: list[Pairing], slope: float, taxicab: bool = False
-) -> Stretch:
-    """The greatest ‖Δimage‖ − slope·‖Δpoint‖, or -inf. Images that are NaN take no part.
-
-    With `taxicab`, ‖Δpoint‖ is the sum of the coordinates' differences.
-    """
-    return Stretch(*max(_greatest_excess(points, images, *each, slope, taxicab) for each in pairs))
+    over = partial(_over_some, tree.points, images, nearest, shifts, taxicab)
+    return lambda slope: Stretch(*over(float(slope)))
 
 
 @kernel
-def _greatest_excess(
-    points: Floats, images: Floats, partners: Ints, shifts: Ints, slope: float, taxicab: bool
+def _over_all(
+    points: Floats, images: Floats, kinds: Ints, slope: float, taxicab: bool
+) -> tuple[float, int, int]:
+    width, depth, blocks = points.shape[1], images.shape[1], -(-len(points) // LANES)
+    before, after = np.zeros((blocks, width, LANES)), np.zeros((blocks, depth, LANES))
+    rows, excesses = np.empty(len(points), dtype=np.int64), np.empty(LANES)
+    greatest, first, second, kind, left = -np.inf, 0, 0, 0, len(points)
+    while left:
+        count = 0
+        for row in range(len(points)):
+            if kinds[row] == kind:
+                home, slot, source = np.uint64(count >> 4), np.uint64(count & 15), np.uint64(row)
+                for j in range(width):
+                    before[home, j, slot] = points[source, j]
+                for j in range(depth):
+                    after[home, j, slot] = images[source, j]
+                rows[count], count = row, count + 1
+        for block in range(-(-count // LANES)):
+            for i in range(block * LANES + 1, count):  # against the block's earlier points
+                row, apart = rows[i], lanes.spread(0.0)
+                if taxicab:
+                    for j in range(width):
+                        others = lanes.load(before, (block * width + j) * LANES)
+                        offsets = lanes.subtract(others, lanes.spread(points[row, j]))
+                        apart = lanes.add(apart, lanes.absolute(offsets))
+                else:
+                    apart = lanes.root(squares_to(before, block, points, row * width, 1))
+                moved = lanes.root(squares_to(after, block, images, row * depth, 1))
+                excess = lanes.subtract(moved, lanes.multiply(lanes.spread(slope), apart))
+                found = lanes.above(excess, lanes.spread(greatest))
+                found &= (1 << min(i - block * LANES, LANES)) - 1
+                lanes.store(excesses, 0, excess)
+                while found:
+                    lane = np.int64(lanes.first_lane(found))
+                    found &= found - 1
+                    if excesses[lane] > greatest:
+                        greatest, first, second = excesses[lane], rows[block * LANES + lane], row
+        kind, left = kind + 1, left - count
+    return greatest, first, second
+
+
+@kernel
+def _over_some(
+    points: Floats, images: Floats, nearest: Ints, shifts: Ints, taxicab: bool, slope: float
 ) -> tuple[float, int, int]:
     count = len(points)
     greatest, first, second = -np.inf, 0, 0
-    for shift in shifts:
+    for turn in range(-1, len(shifts)):
         for i in range(count):
-            k = partners[i] + shift
+            k = nearest[i] if turn < 0 else i + shifts[turn]
             k -= count if k >= count else 0
             before = after = 0.0
             for j in range(points.shape[1]):

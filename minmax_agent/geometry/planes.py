@@ -12,19 +12,19 @@ from minmax_agent.geometry.tree import Tree
 from minmax_agent.runtime.compilation import kernel
 
 
-def cover_with_planes(tree: Tree, tops: Floats, slope: float) -> Floats:
-    """(branches, d + 1, 16) each child's slopes, up to `slope`, and height at its box's centre."""
+def cover_with_planes(tree: Tree, tops: Floats) -> Floats:
+    """(branches, d + 1, 16) each child's slopes, up to 1, and its height at its box's centre."""
     branches, width = tree.boxes.shape[:2]
     planes = np.zeros((branches, width + 1, LANES))
     planes[:, width] = -np.inf
     centres = (tree.boxes[:, :, 0] + tree.boxes[:, :, 1]) / 2
-    _tilt(centres, tree.links, tops, slope, planes)
+    _tilt(centres, tree.links, tops, planes)
     _lift(centres, tree.links, tops, tree.leaves, planes)
     return planes
 
 
 @kernel
-def _tilt(centres: Floats, links: Ints, tops: Floats, steepest: float, planes: Floats) -> None:
+def _tilt(centres: Floats, links: Ints, tops: Floats, planes: Floats) -> None:
     """Any slopes give a true bound. These fit the tops of a node's children, axis by axis."""
     for node in range(1, len(centres)):
         parent = links[node, 0]
@@ -37,7 +37,7 @@ def _tilt(centres: Floats, links: Ints, tops: Floats, steepest: float, planes: F
                     v = tops[node, lane] - tops[parent, slot]
                     count, xs, vs, xx, xv = count + 1, xs + x, vs + v, xx + x * x, xv + x * v
             slope = (count * xv - xs * vs) / (count * xx - xs * xs)
-            slope = slope if abs(slope) < steepest else steepest if slope > 0 else -steepest
+            slope = slope if abs(slope) < 1 else 1.0 if slope > 0 else -1.0
             planes[parent, j, slot] = slope
             for lane in range(LANES):  # leaves keep this, as their points are too few for a fit
                 planes[node, j, lane] = slope

@@ -45,22 +45,21 @@ def build_tree(points: Floats) -> Tree:
     if width > 1:
 
         def sort(start: int, stop: int, until: int = LANES) -> None:
-            moves, stops = np.empty(stop - start, dtype=np.int64), np.empty(STACK, dtype=np.int64)
-            _sort(
-                tree.points[start:stop],
-                order[start:stop],
-                np.empty(len(moves)),
-                moves,
-                stops,
-                until,
-            )
+            _sort(tree.points[start:stop], order[start:stop], until)
 
         # One thread cuts down to a few large subtrees, which all threads then share.
         subtree = max(LANES ** ((count // 8).bit_length() // 4), _WORTH_A_THREAD)
-        sort(0, count, subtree)
+        if count > subtree:
+            sort(0, count, subtree)
         run_chunks(sort, count, subtree)
     _link(tree.points, tree.leaves, tree.boxes, tree.links, np.array(levels))
     return tree
+
+
+def searches_in_a_chunk(tree: Tree) -> int:
+    """How many searches of the tree take a few milliseconds, at a guess."""
+    count, width = tree.points.shape
+    return max(LANES, min(8192, 20_000_000 // (min(count, 100 << min(width, 30)) * width)))
 
 
 @kernel
@@ -86,18 +85,21 @@ def _link(points: Floats, leaves: Floats, boxes: Floats, links: Ints, levels: In
 
 
 @kernel
-def _sort(points: Floats, order: Ints, keys: Floats, moves: Ints, stops: Ints, until: int) -> None:
-    width = points.shape[1]
-    start, depth, stops[0] = 0, 0, len(points)
+def _sort(points: Floats, order: Ints, until: int) -> None:
+    count, width = points.shape
+    keys, moved = np.empty(count), np.empty((count, width))
+    moves, stops = np.empty(count, dtype=np.int64), np.empty(STACK, dtype=np.int64)
+    start, depth, stops[0] = 0, 0, count
     while depth >= 0:
         stop = stops[depth]
         if stop - start <= until:
             start, depth = stop, depth - 1
             continue
+        rows = range(np.uint64(start), np.uint64(stop))  # unsigned, so no check for negative ones
         axis, widest = 0, 0.0
         for j in range(width):
             low = high = points[start, j]
-            for i in range(start + 1, stop):
+            for i in rows:
                 low = points[i, j] if points[i, j] < low else low
                 high = points[i, j] if points[i, j] > high else high
             if high - low > widest:
@@ -110,18 +112,18 @@ def _sort(points: Floats, order: Ints, keys: Floats, moves: Ints, stops: Ints, u
         depth += 1
         stops[depth] = middle
 
-        for i in range(start, stop):
+        for i in rows:
             keys[i], moves[i] = points[i, axis], i
         _select(keys, moves, start, stop, middle)
-        for j in range(width):
-            for i in range(start, stop):
-                keys[i] = points[moves[i], j]
-            for i in range(start, stop):
-                points[i, j] = keys[i]
-        for i in range(start, stop):
-            moves[i] = order[moves[i]]
-        for i in range(start, stop):
+        for i in rows:
+            source = np.uint64(moves[i])
+            for j in range(width):
+                moved[i, j] = points[source, j]
+            moves[i] = order[source]
+        for i in rows:
             order[i] = moves[i]
+            for j in range(width):
+                points[i, j] = moved[i, j]
 
 
 @kernel

@@ -13,12 +13,15 @@ import numpy as np
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.cgrl import endless_stage, stages
 from minmax_agent.bounds.endless import settle
-from minmax_agent.geometry.envelope import Cones, Sweep, envelope, raise_cones
+from minmax_agent.geometry.envelope import Cones, envelope, raise_cones
+from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.planning.nearest import nearest_step
 from minmax_agent.planning.protocol import ClosedLoop, OpenLoop, Problem, Sequences, stored
 from minmax_agent.runtime.memory import require_memory
 from minmax_agent.runtime.progress import track
+
+_SWEPT_AT_ONCE = 100_000  # queries between two looks at the progress, and at Ctrl-C
 
 # The length of the rollout that estimates an endless return.
 _TIME_CONSTANTS = 10
@@ -36,9 +39,7 @@ class _Transitions:
         self.rewards = self.premises.rewards[self.tree.order]
 
     def next_states(self) -> Sweep:
-        # One action takes near states to near states, so this order needs no tree of its own.
-        order = np.argsort(self.actions.astype(np.int16), kind="stable")
-        return Sweep(self.premises.next_states.take(self.tree.order, axis=0), order, repeated=True)
+        return Sweep(self.premises.next_states.take(self.tree.order, axis=0), repeated=True)
 
     def best(self, cones: Cones, slope: float, states: Floats) -> tuple[Floats, Ints]:
         return envelope(cones, slope, self.premises.scaled(states))
@@ -67,13 +68,14 @@ class Cgrl(OpenLoop):
         heights = np.empty((horizon, count))
         successors = np.empty((horizon - 1, count), dtype=np.int32)
         planner = cls(problem, transitions, heights, successors)
-        sweep = transitions.next_states()
-        later: Floats | float = 0.0
-        for row, stage in enumerate(track(planner._stages, "Fitting CGRL")):
-            heights[row] = stage.heights(transitions.rewards, problem.gamma, later)
-            if row < horizon - 1:
-                cones = raise_cones(transitions.tree, heights[row])
-                later, successors[row] = sweep.over(cones, stage.slope)
+        slopes, margins = np.array(planner._stages).T.copy()
+        np.subtract(transitions.rewards, margins[:, None], out=heights)
+        sweep, step = transitions.next_states(), max(_SWEPT_AT_ONCE // count, 1)
+        for a in track(range(0, horizon - 1, step), "Fitting CGRL"):
+            b = min(a + step, horizon - 1)
+            sweep.chain(
+                transitions.tree, slopes[a:b], problem.gamma, heights[a : b + 1], successors[a:b]
+            )
         return planner
 
     def arrays(self) -> dict[str, Array]:

@@ -1,0 +1,269 @@
+"""The cone envelope for many queries: sixteen near ones, a *packet*, share each walk of the tree.
+
+Heights are divided by the slope, so that every cone has the slope 1. A query's *bar* is the value
+of its best cone so far. A node's sixteen children are first tried together, against the packet's
+box and lowest bar. Each one left is then tried alone, against the sixteen queries and their bars.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minmax_agent.arrays import Flags, Floats, Ints
+from minmax_agent.geometry import lanes
+from minmax_agent.geometry.envelope import Cones
+from minmax_agent.geometry.lanes import LANES
+from minmax_agent.geometry.planes import cover_with_planes
+from minmax_agent.geometry.searching import bar, clears, push, squares_to
+from minmax_agent.geometry.tree import STACK, searches_in_a_chunk
+from minmax_agent.runtime.compilation import inlined, kernel
+from minmax_agent.runtime.threads import run_chunks
+
+# Planes double the cost of a visit, so a packet uses them only in a long walk, or if they paid.
+_NARROW = 4  # coordinates
+_CROWDED = 3  # visits, over d²
+_SPARED = 2  # children a visit
+_CHUNK = 512  # packets
+_LOW, _HIGH, _TILT = 0, 1, 2  # the rows of a packet's frame
+
+
+class Packets(NamedTuple):
+    """p packets of queries. The last is filled up with copies of its last query."""
+
+    blocks: Floats  # (p, d, 16)
+    rows: Ints  # (16·p,) each one's place among the queries
+    hints: Ints  # (16·p,) its last winner, from which its next search starts
+    steep: Flags  # (p,) whether planes repaid their cost in its last search
+
+
+def pack(queries: Floats, order: Ints) -> Packets:
+    """`order` lists the (q, d) queries with near ones together."""
+    rows = order.take(np.arange(-(-len(order) // LANES) * LANES), mode="clip")
+    blocks = queries.take(rows, axis=0).reshape(-1, LANES, queries.shape[1]).transpose(0, 2, 1)
+    return Packets(
+        np.ascontiguousarray(blocks, dtype=np.float64),
+        rows,
+        rows.copy(),
+        np.zeros(len(blocks), dtype=bool),
+    )
+
+
+def highest_for_packets(
+    cones: Cones, slope: float, packets: Packets, count: int, others: bool = False
+) -> tuple[Floats, Ints]:
+    """E and the winners at `count` packed queries. With `others`, query k may not use cone k."""
+    tree = cones.tree
+    with np.errstate(over="ignore"):
+        tops = cones.tops / slope
+    walked = tree.leaves, tree.boxes, tree.links, tops, cover_with_planes(tree, tops)
+    values, winners = np.empty(count), np.empty(count, dtype=np.int64)
+
+    def search(start: int, stop: int) -> None:
+        _walk(walked, packets, cones.heights, slope, others, (values, winners), start, stop)
+
+    run_chunks(search, len(packets.blocks), min(searches_in_a_chunk(tree) // 4, _CHUNK))
+    return values, winners
+
+
+@kernel
+def _walk(
+    walked: tuple[Floats, Floats, Ints, Floats, Floats],
+    packets: Packets,
+    heights: Floats,
+    slope: float,
+    others: bool,
+    results: tuple[Floats, Ints],
+    start: int,
+    stop: int,
+) -> None:
+    leaves, boxes, links, tops, planes = walked
+    blocks, rows, hints, steep = packets
+    values, winners = results
+    branches, width = len(boxes), blocks.shape[1]
+    waiting, promises, scores = np.empty(STACK, dtype=np.int64), np.empty(STACK), np.empty(LANES)
+    bars, gaps, frame = np.empty(LANES), np.empty(LANES), np.empty((3, width))
+    crowded = _CROWDED * width * width if width <= _NARROW else len(links)
+    for packet in range(start, stop):
+        first = packet * LANES
+        for i in range(LANES):
+            k = hints[first + i] if hints[first + i] < len(heights) else 0
+            k = (k + 1) % len(heights) if others and k == rows[first + i] else k
+            leaf, lane, square = np.uint64(k >> 4), np.uint64(k & 15), 0.0
+            for j in range(width):
+                square += (leaves[leaf, j, lane] - blocks[np.uint64(packet), j, i]) ** 2
+            hints[first + i], gaps[i] = k, np.sqrt(square)
+            bars[i] = bar(tops[np.uint64(branches) + leaf, lane] - gaps[i])
+        _frame(blocks, packet, frame)
+        floor, level = lanes.smallest(lanes.load(bars, 0)), np.nan
+        node = depth = visits = spared = 0
+        while True:
+            top, squares = lanes.load(tops, node * LANES), _box_squares(leaves, boxes, node, frame)
+            found, visits = clears(top, squares, lanes.spread(floor)), visits + 1
+            if found and (steep[packet] or visits > crowded):
+                level = _support(blocks, packet, bars, frame) if np.isnan(level) else level
+                reach = _tilted(leaves, boxes, planes, node, top, frame)
+                below = found & lanes.at_least(lanes.spread(level), reach)
+                found, spared = found ^ below, spared + lanes.count(below)
+
+            if found and node >= branches:
+                own = first, blocks, rows, hints, bars, gaps
+                if _try_cones(leaves, tops, node - branches, found, own, others, scores):
+                    floor, level = lanes.smallest(lanes.load(bars, 0)), np.nan
+            elif found:
+                kept = _try_boxes(boxes, tops, node, found, blocks, packet, bars)
+                if kept:
+                    lanes.store(scores, 0, lanes.subtract(top, lanes.root(squares)))
+                    depth = push(waiting, promises, depth, links[np.uint64(node), 1], kept, scores)
+
+            while depth:
+                depth -= 1
+                node = waiting[np.uint64(depth)]
+                if promises[np.uint64(depth)] > floor:
+                    break
+            else:
+                break
+        steep[packet] = spared > _SPARED * visits
+        for i in range(LANES):
+            row, winner = np.uint64(rows[first + i]), hints[first + i]
+            values[row], winners[row] = heights[np.uint64(winner)] - slope * gaps[i], winner
+
+
+@inlined
+def _frame(blocks: Floats, packet: int, frame: Floats) -> None:
+    """Put the packet's box in `frame`."""
+    width = blocks.shape[1]
+    for j in range(width):
+        x = lanes.load(blocks, (packet * width + j) * LANES)
+        frame[_LOW, j] = lanes.smallest(x)
+        frame[_HIGH, j] = -lanes.smallest(lanes.subtract(lanes.spread(0.0), x))
+
+
+@inlined
+def _sides(leaves: Floats, boxes: Floats, node: int, j: int) -> Any:
+    """Where a node's children begin and end along axis j."""
+    width, leaf = leaves.shape[1], node - len(boxes)
+    if leaf >= 0:
+        points = lanes.load(leaves, (leaf * width + j) * LANES)
+        return points, points
+    at = (node * width + j) * 2 * LANES
+    return lanes.load(boxes, at), lanes.load(boxes, at + LANES)
+
+
+@inlined
+def _box_squares(leaves: Floats, boxes: Floats, node: int, frame: Floats) -> Any:
+    """Squared distances from the packet's box to a node's children."""
+    squares = zero = lanes.spread(0.0)
+    for j in range(leaves.shape[1]):
+        low, high = _sides(leaves, boxes, node, j)
+        after = lanes.subtract(low, lanes.spread(frame[_HIGH, j]))
+        before = lanes.subtract(lanes.spread(frame[_LOW, j]), high)
+        squares = lanes.add_square(squares, lanes.greatest(lanes.greatest(after, before), zero))
+    return squares
+
+
+@inlined
+def _try_boxes(
+    boxes: Floats, tops: Floats, node: int, found: int, blocks: Floats, packet: int, bars: Floats
+) -> int:
+    """Of a branch's children in `found`, those whose top clears some query's bar."""
+    width, kept, needed = blocks.shape[1], 0, lanes.load(bars, 0)
+    while found:
+        child, squares = np.int64(lanes.first_lane(found)), lanes.spread(0.0)
+        found &= found - 1
+        for j in range(width):
+            x = lanes.load(blocks, (packet * width + j) * LANES)
+            at = (node * width + j) * 2 * LANES + child
+            inside = lanes.greatest(lanes.spread_from(boxes, at), x)
+            inside = lanes.least(lanes.spread_from(boxes, at + LANES), inside)
+            squares = lanes.add_square(squares, lanes.subtract(x, inside))
+        cleared = clears(lanes.spread_from(tops, node * LANES + child), squares, needed)
+        kept |= int(np.int64(cleared != 0) << child)
+    return kept
+
+
+@inlined
+def _try_cones(
+    leaves: Floats,
+    tops: Floats,
+    leaf: int,
+    found: int,
+    own: tuple[int, Floats, Ints, Ints, Floats, Floats],
+    others: bool,
+    roots: Floats,
+) -> bool:
+    """Give each query the leaf's cones in `found` that clear its bar. Return whether any did."""
+    first, blocks, rows, hints, bars, gaps = own
+    width, base, won = leaves.shape[1], (len(tops) - len(leaves)) * LANES, False
+    while found:
+        lane = np.int64(lanes.first_lane(found))
+        found &= found - 1
+        k = leaf * LANES + lane
+        squares = squares_to(blocks, first >> 4, leaves, leaf * width * LANES + lane, LANES)
+        cleared = clears(lanes.spread_from(tops, base + k), squares, lanes.load(bars, 0))
+        if cleared:
+            lanes.store(roots, 0, lanes.root(squares))
+        while cleared:
+            i = lanes.first_lane(cleared)
+            cleared &= cleared - 1
+            query, value = np.uint64(first) + i, tops.flat[base + k] - roots[i]
+            if value > bars[i] and not (others and k == rows[query]):
+                hints[query], gaps[i], bars[i], won = k, roots[i], bar(value), True
+    return won
+
+
+@inlined
+def _support(blocks: Floats, packet: int, bars: Floats, frame: Floats) -> float:
+    """Fit a plane under the bars. Put its slopes in `frame`, and return its height at the centre.
+
+    Any slopes give a true bound; two rounds of fitting an axis at a time give good ones.
+    """
+    width, rest = blocks.shape[1], lanes.load(bars, 0)
+    for j in range(width):
+        frame[_TILT, j] = 0.0
+    for _ in range(2):
+        for j in range(width):
+            x = lanes.load(blocks, (packet * width + j) * LANES)
+            x = lanes.subtract(x, lanes.spread((frame[_LOW, j] + frame[_HIGH, j]) / 2))
+            centred = lanes.subtract(x, lanes.spread(lanes.total(x) / LANES))
+            rise = lanes.total(lanes.multiply(centred, rest))
+            tilt = frame[_TILT, j] + rise / lanes.total(lanes.multiply(centred, centred))
+            tilt = tilt if abs(tilt) < 1 else 1.0 if tilt > 0 else -1.0
+            rest = lanes.subtract(rest, lanes.multiply(x, lanes.spread(tilt - frame[_TILT, j])))
+            frame[_TILT, j] = tilt
+    return float(lanes.smallest(rest))
+
+
+@inlined
+def _tilted(
+    leaves: Floats, boxes: Floats, planes: Floats, node: int, top: Any, frame: Floats
+) -> Any:
+    """What the cones under each child can reach in the packet's box, less its plane's rise; or NaN.
+
+    The distance between two points is at least its part along the line between their boxes'
+    centres. That leaves a linear function, which is greatest at a corner of each box.
+    """
+    width, branch = leaves.shape[1], node < len(boxes)
+
+    def side(j: int) -> Any:
+        """The offsets of the children's centres from the packet's, and their half-widths."""
+        low, high = _sides(leaves, boxes, node, j)
+        centres = lanes.multiply(lanes.add(low, high), lanes.spread(0.5))
+        radii = lanes.greatest(lanes.subtract(centres, low), lanes.subtract(high, centres))
+        return lanes.subtract(centres, lanes.spread((frame[_LOW, j] + frame[_HIGH, j]) / 2)), radii
+
+    squares, base = lanes.spread(0.0), node * (width + 1) * LANES
+    for j in range(width):
+        squares = lanes.add_square(squares, side(j)[0])
+    distances = lanes.root(squares)
+    inverses = lanes.divide(lanes.spread(1.0), distances)
+    reach = lanes.subtract(lanes.load(planes, base + width * LANES) if branch else top, distances)
+    for j in range(width):
+        offsets, radii = side(j)
+        along, low, high = lanes.multiply(offsets, inverses), frame[_LOW, j], frame[_HIGH, j]
+        radius = max((low + high) / 2 - low, high - (low + high) / 2)
+        net = lanes.absolute(lanes.subtract(lanes.spread(frame[_TILT, j]), along))
+        reach = lanes.add(reach, lanes.multiply(net, lanes.spread(radius)))
+        if branch:
+            net = lanes.absolute(lanes.subtract(lanes.load(planes, base + j * LANES), along))
+            reach = lanes.add(reach, lanes.multiply(net, radii))
+    return reach

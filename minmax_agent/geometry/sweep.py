@@ -1,0 +1,88 @@
+"""The cone envelope at many fixed queries, by whichever search suits their number and width."""
+
+from functools import cached_property
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.geometry.envelope import STEEP, Cones, envelope, raise_cones
+from minmax_agent.geometry.gaps import (
+    Gaps,
+    chain_by_gaps,
+    highest_by_gaps,
+    measure_gaps,
+    table_size,
+)
+from minmax_agent.geometry.line import highest_on_line
+from minmax_agent.geometry.packets import Packets, highest_for_packets, pack
+from minmax_agent.geometry.tree import Tree, build_tree
+
+_MANY = 256  # queries
+_SPARSE = 16  # points to a query, from which a packet's queries share too little of their walks
+_SMALL_TABLE, _LARGEST_TABLE = 2**17, 2**26  # gaps; one thread's worth, and 512 MB
+_TABLED, _WIDER = 512, 1.6  # a table beats a walk on up to _TABLED·_WIDER^d points
+
+
+class Sweep:
+    """Fixed queries, to be asked again and again as the heights change.
+
+    Each search starts from its last winner, which keeps its place unless another cone beats it by
+    more than rounding. So a `Sweep` serves one thread.
+    """
+
+    def __init__(self, queries: Floats, order: Ints | None = None, repeated: bool = False) -> None:
+        """`order` lists the queries with near ones together; by default a tree finds it.
+
+        A `repeated` sweep is asked many times about one tree.
+        """
+        self._queries, self._order, self._repeated = queries, order, repeated
+        self._gaps: Gaps | None = None
+
+    def over(self, cones: Cones, slope: float) -> tuple[Floats, Ints]:
+        """Return E at each query, and the winning positions. `slope` may be inf."""
+        tree, (count, width) = cones.tree, self._queries.shape
+        if _moderate(slope) and (gaps := self._gaps_to(tree)):
+            return highest_by_gaps(gaps, cones.heights, slope)
+        if _moderate(slope) and count >= max(_MANY, len(tree.order) / _SPARSE):
+            if width == 1:
+                return highest_on_line(tree.points[:, 0], cones.heights, slope, self._queries[:, 0])
+            return highest_for_packets(cones, slope, self._packets, count)
+        return envelope(cones, slope, self._queries)
+
+    def chain(
+        self, tree: Tree, slopes: Floats, gain: float, heights: Floats, winners: Array
+    ) -> None:
+        """Add gain × E over each row of `heights` to the next row. Query k belongs to cone k.
+
+        `heights` is (s + 1, n), and `slopes` (s,). The winners go into `winners`, (s, n).
+        """
+        small = table_size(tree, len(self._queries)) <= _SMALL_TABLE
+        plain = gain and _moderate(slopes.min()) and _moderate(slopes.max())
+        if small and plain and (gaps := self._gaps_to(tree)):
+            chain_by_gaps(gaps, slopes, gain, heights, winners)
+            return
+        for row, slope in enumerate(slopes.tolist()):
+            values, winners[row] = self.over(raise_cones(tree, heights[row]), slope)
+            if gain:
+                with np.errstate(over="ignore"):
+                    heights[row + 1] += gain * values
+
+    def _gaps_to(self, tree: Tree) -> Gaps | None:
+        """The table of gaps, if it suits this sweep."""
+        count, width = self._queries.shape
+        suits = len(tree.order) <= _TABLED * _WIDER ** min(width, 30)
+        if not (self._repeated and suits and table_size(tree, count) <= _LARGEST_TABLE):
+            return None
+        if self._gaps is None or self._gaps.leaves is not tree.leaves:
+            self._gaps = measure_gaps(tree, self._queries)
+        return self._gaps
+
+    @cached_property
+    def _packets(self) -> Packets:
+        order = build_tree(self._queries).order if self._order is None else self._order
+        return pack(self._queries, order)
+
+
+def _moderate(slope: float) -> bool:
+    """Whether heights can be divided by it."""
+    return 1 / STEEP < slope < STEEP
