@@ -30,7 +30,7 @@ class System(gym.Env[Floats, int]):
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, self.start.shape, np.float64)
         self.action_space = gym.spaces.Discrete(actions)  # type: ignore[assignment]
         self.render_mode = render_mode
-        self._actions = np.arange(actions)
+        self._actions = set(range(actions))
         self._map: Array | None = None
 
     @abstractmethod
@@ -41,12 +41,10 @@ class System(gym.Env[Floats, int]):
         """Return the next states (n, d), rewards (n,) and terminations (n,) of n states."""
         points, _ = as_states("states", states, self.start.shape)
         chosen = np.asarray(actions).ravel()
-        if (
-            len(chosen) not in (1, len(points))
-            or not (chosen[:, None] == self._actions).any(1).all()
-        ):
-            raise ValueError(f"actions is {actions!r}; pass one of {self._actions} for each state.")
-        return self._advance(points, np.resize(chosen.astype(np.int64), len(points)))
+        if len(chosen) not in (1, len(points)) or not self._actions.issuperset(chosen.tolist()):
+            allowed = sorted(self._actions)
+            raise ValueError(f"actions is {actions!r}; pass one of {allowed} for each state.")
+        return self._advance(points, chosen.astype(np.int64).repeat(len(points) // len(chosen)))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -130,17 +130,22 @@ def behaviour(
     allowed = range(space.start, space.start + space.n)
     wanted = None if policy is None else player(policy)
 
+    def draw(count: int) -> Ints:
+        if count == 1:  # the same numbers, in a third of the time
+            return np.array([rng.integers(allowed.start, allowed.stop)])
+        return rng.integers(allowed.start, allowed.stop, count)
+
     def play(observations: Array, episode_start: Flags) -> Ints:
         count = len(observations)
         if wanted is None:
-            return rng.integers(allowed.start, allowed.stop, count)
+            return draw(count)
         actions = wanted(observations, episode_start)
         for action in actions.tolist():
             if action not in allowed:
                 raise ValueError(f"policy chose {action!r}; it must choose within env's {space}.")
         actions = actions.astype(np.int64)
         if epsilon:
-            random = rng.integers(allowed.start, allowed.stop, count)
+            random = draw(count)
             return np.where(rng.random(count) < epsilon, random, actions)
         return actions
 
