@@ -1,6 +1,7 @@
 """Checks of the arguments that many public functions share."""
 
 import math
+from collections.abc import Sequence
 from numbers import Integral, Real
 
 import numpy as np
@@ -10,6 +11,7 @@ from minmax_agent.arrays import Array, Floats
 
 MAX_HORIZON = 1_000_000
 MAX_MAGNITUDE = 1e100  # sums of squared differences stay far inside float64
+_FEW = 16  # values, which Python checks faster than NumPy
 
 
 def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
@@ -28,6 +30,12 @@ def check_size(name: str, value: object) -> float:
     return float(value)
 
 
+def check_choice(name: str, value: object, choices: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} is {value!r}; choose one of {list(choices)}.")
+    return value
+
+
 def check_horizon(horizon: object, gamma: object) -> tuple[int | None, float]:
     """Return the horizon and the discount, which is 1 with a horizon and 0.99 without."""
     steps = None if horizon is None else check_count("horizon", horizon, most=MAX_HORIZON)
@@ -38,6 +46,15 @@ def check_horizon(horizon: object, gamma: object) -> tuple[int | None, float]:
     if steps is None and gamma == 1:
         raise ValueError("gamma is 1 with no horizon; pass a horizon, or a gamma below 1.")
     return steps, float(gamma)
+
+
+def check_regressor(regressor: object) -> None:
+    """Accept None, or an instance that scikit-learn can clone and fit."""
+    usable = all(hasattr(regressor, name) for name in ("fit", "predict", "get_params"))
+    if regressor is not None and (not usable or isinstance(regressor, type)):
+        raise ValueError(
+            f"regressor is {regressor!r}; pass a scikit-learn regressor, such as Ridge()."
+        )
 
 
 def as_numbers(name: str, values: ArrayLike) -> Array:
@@ -57,7 +74,9 @@ def as_numbers(name: str, values: ArrayLike) -> Array:
 
 def check_finite(name: str, rows: Array, fix: str = "repair or drop that row") -> None:
     """Refuse NaN, infinities and values whose distances would overflow, naming the first row."""
-    if rows.size == 0 or -MAX_MAGNITUDE <= float(rows.min()) <= float(rows.max()) <= MAX_MAGNITUDE:
+    if rows.size <= _FEW and sum(map(abs, rows.ravel().tolist())) <= MAX_MAGNITUDE:
+        return
+    if -MAX_MAGNITUDE <= float(rows.min()) <= float(rows.max()) <= MAX_MAGNITUDE:
         return
     place = tuple(np.argwhere(~(np.abs(rows.astype(np.float64)) <= MAX_MAGNITUDE))[0])
     raise ValueError(

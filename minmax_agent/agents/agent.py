@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from minmax_agent.agents.plan import FORECAST_STEPS, Forecast, Plan, Setting
 from minmax_agent.arguments import MAX_HORIZON, as_numbers, as_states, check_count, check_horizon
 from minmax_agent.arrays import Array, Flags, Floats, Ints
-from minmax_agent.data.batch import Batch
+from minmax_agent.bounds.lipschitz import Lipschitz
+from minmax_agent.data.batch import Batch, check_batch
 from minmax_agent.data.storage import batch_arrays
 from minmax_agent.planning.protocol import (
     ClosedLoop,
@@ -52,11 +53,7 @@ class Agent(ABC):
 
     def fit(self, batch: Batch) -> Self:
         """Learn from `batch`. A fit that fails or is interrupted leaves the agent as it was."""
-        if not isinstance(batch, Batch):
-            raise ValueError(
-                f"batch is a {type(batch).__name__}; pass a Batch, as collect and read_batch give."
-            )
-        method, problem = self._pose(batch)
+        method, problem = self._pose(check_batch(batch))
         self._fitted = Fitted(Setting(problem, self.method), method.fit(problem))
         return self
 
@@ -149,7 +146,10 @@ class Agent(ABC):
         return self
 
     def _saved_settings(self) -> dict[str, Any]:
-        return self.settings()
+        return {
+            name: value.claims() if isinstance(value, Lipschitz) else value
+            for name, value in self.settings().items()
+        }
 
     def __repr__(self) -> str:
         given = [f"{k}={v!r}" for k, v in self.settings().items() if v is not None]

@@ -3,7 +3,7 @@
 from typing import Any
 
 from minmax_agent.agents.agent import Agent
-from minmax_agent.arguments import MAX_HORIZON, check_count
+from minmax_agent.arguments import MAX_HORIZON, check_count, check_regressor
 from minmax_agent.data.batch import Batch
 from minmax_agent.planning.protocol import Planner, Problem
 
@@ -32,11 +32,7 @@ class FQIAgent(Agent):
         seed: int = 0,
     ) -> None:
         super().__init__(horizon, gamma, seed)
-        usable = all(hasattr(regressor, name) for name in ("fit", "predict", "get_params"))
-        if regressor is not None and (not usable or isinstance(regressor, type)):
-            raise ValueError(
-                f"regressor is {regressor!r}; pass a scikit-learn regressor, such as Ridge()."
-            )
+        check_regressor(regressor)
         if iterations is not None:
             iterations = check_count("iterations", iterations, most=MAX_HORIZON)
             if horizon is not None and iterations != horizon:
@@ -54,4 +50,6 @@ class FQIAgent(Agent):
         return FittedQ, Problem(batch, self.horizon, self.gamma, None, self.seed, options)
 
     def _saved_settings(self) -> dict[str, Any]:
-        return self.settings() | {"regressor": None}  # its fitted trees are saved as arrays
+        return super()._saved_settings() | {
+            "regressor": None
+        }  # its fitted trees are saved as arrays

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minmax_agent.agents.agent import Agent
-from minmax_agent.arguments import check_box, check_count, check_size
+from minmax_agent.arguments import check_box, check_choice, check_count, check_size
 from minmax_agent.arrays import Floats
 from minmax_agent.bounds.ceiling import Ceiling
-from minmax_agent.bounds.lipschitz import Lipschitz
+from minmax_agent.bounds.lipschitz import Lipschitz, check_lipschitz
 from minmax_agent.data.batch import Batch
 from minmax_agent.planning.protocol import Planner, Problem
 
@@ -104,6 +104,11 @@ class MinMaxAgent(Agent):
         distances: Floats = self._planner_of("local-model", "distance_to_data").distances(states)
         return float(distances[0]) if single else distances
 
+    @property
+    def imitates(self) -> bool:
+        """Whether "local-model" found nothing better than the logging policy's likeliest action."""
+        return bool(self._planner_of("local-model", "imitates").imitates)
+
     def lower_over(self, low: ArrayLike, high: ArrayLike) -> float:
         """A proof: the "feedback" policy earns at least this from every start in the box."""
         planner = self._planner_of("feedback", "lower_over")
@@ -121,19 +126,14 @@ class MinMaxAgent(Agent):
         problem = Problem(batch, self.horizon, self.gamma, self.lipschitz, self.seed, self.options)
         return getattr(import_module(f"minmax_agent.planning.{module}"), name), problem
 
-    def _saved_settings(self) -> dict[str, Any]:
-        return self.settings() | {"lipschitz": self.lipschitz and self.lipschitz.claims()}
-
 
 def _chosen_method(method: str, lipschitz: Lipschitz | None) -> str:
-    if lipschitz is not None and not isinstance(lipschitz, Lipschitz):
-        raise ValueError(f"lipschitz is {lipschitz!r}; pass Lipschitz(dynamics=..., reward=...).")
-    if method == "auto":
+    if lipschitz is not None:
+        check_lipschitz(lipschitz)
+    if check_choice("method", method, ("auto", *METHODS)) == "auto":
         if lipschitz is None:
             return "local-model"
         return "cgrl" if lipschitz.continues_in is None else "feedback"
-    if not isinstance(method, str) or method not in METHODS:
-        raise ValueError(f"method is {method!r}; choose 'auto' or one of {list(METHODS)}.")
     if method == "local-model" and lipschitz is not None:
         raise ValueError('method="local-model" proves nothing from lipschitz; leave one out.')
     if method != "local-model" and lipschitz is None:

@@ -41,6 +41,3 @@ class TableAgent(Agent):
         from minmax_agent.planning.feedback import Certified
 
         return Certified, Problem(batch, self.horizon, self.gamma, self.lipschitz)
-
-    def _saved_settings(self) -> dict[str, Any]:
-        return self.settings() | {"lipschitz": self.lipschitz.claims()}

@@ -16,12 +16,12 @@ from minmax_agent.bounds.digits import rounded_up
 from minmax_agent.bounds.finer_claims import check_continues_in, check_slopes
 from minmax_agent.bounds.lipschitz import Lipschitz
 from minmax_agent.bounds.premises import Group, Premises
-from minmax_agent.data.batch import Batch
+from minmax_agent.data.batch import Batch, check_batch
 from minmax_agent.geometry.envelope import raise_cones
 from minmax_agent.geometry.pairs import Excess, Stretch, all_pairs, some_pairs
 from minmax_agent.geometry.sweep import Sweep
 
-CHECK_BUDGET = 2e7  # n²·d of one action, up to which a fit checks the dynamics on all pairs
+_CHECK_BUDGET = 2e7  # n²·d of one action, up to which a fit checks the dynamics on all pairs
 _SEARCH_BUDGET = 1e9  # the same for `from_batch`
 _FEW = 1024  # transitions, whose pairs cost less than a tree for each action
 TOLERANCE = 1e-9  # relative, on a constant
@@ -41,7 +41,7 @@ class _Claim(NamedTuple):
     def breach(self, constant: float) -> Stretch | None:
         slope = constant * (1 + TOLERANCE)
         worst = self.excess(slope)
-        value = worst.value - 2 * slope * state_slack(self.premises) - 2 * self.error
+        value = worst.value - 2 * slope * _state_slack(self.premises) - 2 * self.error
         return worst._replace(value=value) if value > 0 else None
 
     def distance(self, pair: Stretch) -> float:
@@ -51,7 +51,7 @@ class _Claim(NamedTuple):
         """Raise `constant` to what the worst pair needs until none is left (Dinkelbach)."""
         last = None
         while constant < math.inf and (pair := self.breach(constant)):
-            last, reach = pair, self.distance(pair) + 2 * state_slack(self.premises)
+            last, reach = pair, self.distance(pair) + 2 * _state_slack(self.premises)
             constant = constant * (1 + TOLERANCE) + pair.value / reach if reach else math.inf
         return constant, last
 
@@ -90,17 +90,15 @@ def checked_premises(batch: Batch, lipschitz: Lipschitz) -> Premises:
 
     The last premises of each batch are kept, so that many bounds pay for one check.
     """
-    if not isinstance(batch, Batch):
-        raise ValueError(f"batch is a {type(batch).__name__}; pass a Batch.")
-    premises = _checked.get(batch)
+    premises = _checked.get(check_batch(batch))
     if premises is None or premises.lipschitz != lipschitz:
         premises = Premises(batch, lipschitz)
         _check_ends(premises)
         _check_range(premises)
-        check_continues_in(premises, state_slack(premises))
-        _dynamics_claim(premises, CHECK_BUDGET).check(lipschitz.dynamics)
+        check_continues_in(premises, _state_slack(premises))
+        _dynamics_claim(premises, _CHECK_BUDGET).check(lipschitz.dynamics)
         _reward_claim(premises).check(lipschitz.reward)
-        check_slopes(premises, state_slack(premises), TOLERANCE, CHECK_BUDGET)
+        check_slopes(premises, _state_slack(premises), TOLERANCE, _CHECK_BUDGET)
         _checked[batch] = premises
     return premises
 
@@ -119,7 +117,7 @@ def smallest_constants(premises: Premises) -> tuple[float, float]:
     return constants[0], constants[1]
 
 
-def state_slack(premises: Premises) -> float:
+def _state_slack(premises: Premises) -> float:
     """The most by which a logged state can be off, with the system's own rounding."""
     return premises.state_error + ROUNDING * premises.state_size
 
@@ -129,7 +127,7 @@ def _dynamics_claim(premises: Premises, budget: float) -> _Claim:
         return some_pairs(group.tree, group.next_states, budget)
 
     excess = _over_actions(premises, premises.next_states, of)
-    return _Claim("dynamics", premises, state_slack(premises), excess)
+    return _Claim("dynamics", premises, _state_slack(premises), excess)
 
 
 def _reward_claim(premises: Premises) -> _Claim:
@@ -139,7 +137,7 @@ def _reward_claim(premises: Premises) -> _Claim:
 
 
 def _over_actions(premises: Premises, outcomes: Floats, of: Callable[[Group], Excess]) -> Excess:
-    if len(outcomes) <= _FEW and premises.states.size * len(outcomes) <= 4 * CHECK_BUDGET:
+    if len(outcomes) <= _FEW and premises.states.size * len(outcomes) <= _CHECK_BUDGET:
         return all_pairs(premises.states, outcomes, premises.actions)
     parts = [(group.rows, of(group)) for group in premises.groups]
 

@@ -18,7 +18,7 @@ def rounding(premises: Premises, grid: Grid) -> float:
     """More than the rounding of a few operations on the batch's or the grid's states, scaled."""
     corner = premises.scaled(np.maximum(np.abs(grid.low), np.abs(grid.high))[None])
     size = max(premises.state_size, float(np.linalg.norm(corner)))
-    return 4 * float(ROUNDING) * size
+    return 4 * ROUNDING * size
 
 
 def padded_error(premises: Premises, grid: Grid) -> float:

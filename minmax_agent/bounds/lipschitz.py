@@ -1,15 +1,13 @@
 """All that the user claims about the system."""
 
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from minmax_agent.arguments import as_numbers, check_box, check_size
-
-if TYPE_CHECKING:
-    from minmax_agent.data.batch import Batch
+from minmax_agent.data.batch import Batch, check_batch
 
 Vector = tuple[float, ...]
 
@@ -65,12 +63,13 @@ class Lipschitz:
         )
 
     @classmethod
-    def from_batch(cls, batch: "Batch", *, scale: ArrayLike | None = None) -> Self:
+    def from_batch(cls, batch: Batch, *, scale: ArrayLike | None = None) -> Self:
         """The smallest constants that the data allow. The true ones can be larger: no proof."""
         from minmax_agent.bounds.consistency import smallest_constants
         from minmax_agent.bounds.premises import Premises
 
-        return cls(*smallest_constants(Premises(batch, cls(0, 0, scale=scale))), scale=scale)
+        premises = Premises(check_batch(batch), cls(0, 0, scale=scale))
+        return cls(*smallest_constants(premises), scale=scale)
 
     def claims(self) -> dict[str, Any]:
         """The arguments that rebuild this object, without those left at their defaults."""
@@ -81,6 +80,11 @@ class Lipschitz:
 
     def __repr__(self) -> str:
         return f"Lipschitz({', '.join(f'{k}={v!r}' for k, v in self.claims().items())})"
+
+
+def check_lipschitz(lipschitz: object) -> None:
+    if not isinstance(lipschitz, Lipschitz):
+        raise ValueError(f"lipschitz is {lipschitz!r}; pass Lipschitz(dynamics=..., reward=...).")
 
 
 def _scale(scale: ArrayLike) -> Vector:

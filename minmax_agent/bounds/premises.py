@@ -7,7 +7,7 @@ import numpy as np
 
 from minmax_agent.arguments import check_box, check_finite
 from minmax_agent.arrays import Floats, Ints
-from minmax_agent.bounds.lipschitz import Lipschitz
+from minmax_agent.bounds.lipschitz import Lipschitz, check_lipschitz
 from minmax_agent.data.batch import Batch
 from minmax_agent.geometry.envelope import Cones, raise_cones
 from minmax_agent.geometry.tree import Tree, build_tree
@@ -102,8 +102,7 @@ class Premises:
 
 
 def _check_widths(lipschitz: Lipschitz, width: int) -> None:
-    if not isinstance(lipschitz, Lipschitz):
-        raise ValueError(f"lipschitz is {lipschitz!r}; pass Lipschitz(dynamics=..., reward=...).")
+    check_lipschitz(lipschitz)
     if lipschitz.continues_in is not None:
         check_box("continues_in", lipschitz.continues_in, width)
     scale, slopes = lipschitz.scale, lipschitz.slopes

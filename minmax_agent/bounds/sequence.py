@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minmax_agent.arguments import as_states, check_horizon, check_size
+from minmax_agent.arguments import as_states, check_choice, check_horizon, check_size
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.bounds.consistency import checked_premises
 from minmax_agent.bounds.digits import rounded_down, rounded_up
@@ -14,7 +14,7 @@ from minmax_agent.bounds.horizon import return_range
 from minmax_agent.bounds.lipschitz import Lipschitz
 from minmax_agent.bounds.premises import Premises
 from minmax_agent.bounds.prover import METHODS, TIME_LIMIT, Proof, Prover, check_reach
-from minmax_agent.data.batch import Batch
+from minmax_agent.data.batch import Batch, check_batch
 from minmax_agent.data.labels import find_labels
 
 
@@ -82,10 +82,8 @@ def bound_return(
         gamma: the discount, 1 by default.
         time_limit: the seconds that a solver may spend on each of the two bounds, 20 by default.
     """
-    if not isinstance(method, str) or method not in METHODS:
-        raise ValueError(f"method is {method!r}; choose one of {list(METHODS)}.")
-    if not isinstance(batch, Batch):
-        raise ValueError(f"batch is a {type(batch).__name__}; pass a Batch.")
+    check_choice("method", method, METHODS)
+    check_batch(batch)
     states, _ = as_states("x0", x0, batch.observation_shape)
     if len(states) > 1:
         raise ValueError(f"x0 holds {len(states)} states; pass one, or use evaluate_offline.")

@@ -251,6 +251,14 @@ class Batch:
         return np.asarray(np.add.reduceat(self.rewards.astype(np.float64), firsts)[ended])
 
 
+def check_batch(batch: object) -> Batch:
+    if not isinstance(batch, Batch):
+        raise ValueError(
+            f"batch is a {type(batch).__name__}; pass a Batch, as collect and read_batch give."
+        )
+    return batch
+
+
 def _as_floats(values: Array) -> Array:
     dtype = values.dtype.newbyteorder("=") if dtype_rounding(values) else np.dtype(np.float64)
     return np.array(values, dtype=dtype, order="C")

@@ -123,7 +123,7 @@ def _pair_states(log: Log, breaks: _Breaks) -> tuple[Log, Array, _Breaks]:
     """Give each step its next state, and fold each bare row into the step before it."""
     closes, stops = breaks
     bare = log.flags("bare")
-    flagged = log.flags("terminated") | log.flags("truncated") | log.flags("done")
+    flagged = log.ended()
     finished = np.append(bare[1:], False) & ~(closes | stops | bare)  # by the bare row below
     if log.has_end_flags or log.episodes is not None:
         stray = np.flatnonzero(bare & ~(closes | stops | flagged | np.roll(flagged & finished, 1)))
@@ -218,7 +218,7 @@ def _question(undecided: Flags, closes: Flags) -> str:
 
 
 def _check_chained(log: Log, jumps: Flags, rule: EndRule) -> None:
-    inside = ~(log.flags("terminated") | log.flags("truncated") | log.flags("done"))[:-1]
+    inside = ~log.ended()[:-1]
     needs_order = log.terminated is None and (rule.time_limit is not None or log.done is None)
     if needs_order and 2 * (jumps & inside).sum() > inside.sum() + 1:
         raise ValueError(

@@ -59,6 +59,10 @@ class Log:
         given: Flags | None = getattr(self, name)
         return np.zeros(len(self), dtype=bool) if given is None else given.copy()
 
+    def ended(self) -> Flags:
+        """Return which rows are flagged as an end of any kind."""
+        return self.flags("terminated") | self.flags("truncated") | self.flags("done")
+
     @property
     def has_end_flags(self) -> bool:
         return any(flags is not None for flags in (self.terminated, self.truncated, self.done))
@@ -90,9 +94,8 @@ def _check_resumptions(log: Log, groups: Ints) -> None:
     opens = np.flatnonzero(np.diff(groups, prepend=-1))
     if len(log) < _LONG_RUN * len(opens):
         return  # interleaved step by step
-    flagged = log.flags("terminated") | log.flags("truncated") | log.flags("done")
     runs = np.argsort(groups[opens], kind="stable")
-    left_open = ~(flagged | log.flags("bare"))[np.append(opens[1:], len(log)) - 1]
+    left_open = ~(log.ended() | log.flags("bare"))[np.append(opens[1:], len(log)) - 1]
     resumed = runs[1:][(np.diff(groups[opens][runs]) == 0) & left_open[runs[:-1]]]
     if resumed.size:
         raise ValueError(

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from minmax_agent.agents.agent import NotFittedError
 from minmax_agent.arguments import as_states, check_count, check_horizon
 from minmax_agent.arrays import Array
-from minmax_agent.data.batch import Batch
+from minmax_agent.data.batch import Batch, check_batch
 from minmax_agent.runtime.progress import track
 
 _ROUNDS = 25  # copies to the target network; with 100, values diverge on small batches
@@ -48,7 +48,7 @@ class DQNAgent:
         return type(self)(gamma=self.gamma, steps=self.steps, seed=seed)
 
     def fit(self, batch: Batch) -> Self:
-        states = batch.observations.astype(np.float64)
+        states = check_batch(batch).observations.astype(np.float64)
         centre, spread = states.mean(axis=0), states.std(axis=0)
         spread[spread == 0] = 1
         steps = self.steps or int(np.clip(2 * len(batch), 4_000, 20_000))

@@ -4,27 +4,26 @@ Distances are in standard deviations of each coordinate, but for the Lipschitz c
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
-from minmax_agent.arrays import Flags, Floats, Ints
+from minmax_agent.arrays import Floats
 from minmax_agent.bounds.consistency import smallest_constants
 from minmax_agent.bounds.digits import rounded_up
 from minmax_agent.bounds.lipschitz import Lipschitz
 from minmax_agent.bounds.premises import Premises
 from minmax_agent.data.batch import Batch
+from minmax_agent.data.grouping import by_action, sample
 from minmax_agent.data.rounding import last_decimal
+from minmax_agent.evaluation.suspects import ActionRows, missed_ends, steep_pairs
 from minmax_agent.runtime.progress import track
 from minmax_agent.runtime.text import aligned
 
 _PROBES = 2_000  # states from which coverage is measured
-_PAIR_CELLS = 100_000  # rows × coordinates of one action that are searched for noise
 _CONSTANT_CELLS = 400_000  # the same for the constants, whose search can be quadratic
 _STARTS = 2_000  # episode starts that a jump's landing is compared with
-_STEEP = 10  # times the usual, from which a pair or a move is suspect
-_QUADRATIC_WIDTH = 8  # above it, the model of moves is linear
 _RESOLUTION = 1e-6  # distances below it count as rounding
 _SHOWN = 5
 _SHOWN_COORDINATES = 12
@@ -100,35 +99,23 @@ class Inspection:
         )
 
 
-class _Action(NamedTuple):
-    """The rows of one action, and their states and next states in standard deviations."""
-
-    rows: Ints
-    states: Floats
-    next_states: Floats
-
-
 def inspect_batch(batch: Batch) -> Inspection:
     """Describe `batch`. Coverage, noise and constants are measured on part of a large one."""
     raw = batch.observations.astype(np.float64)
     centre, spread = raw.mean(axis=0), raw.std(axis=0)
     unit = np.where(spread > 0, spread, 1)
     states, following = (raw - centre) / unit, (batch.next_observations - centre) / unit
-    starts = KDTree(states[_sample(np.flatnonzero(batch.episode_starts), _STARTS)])
-    counts = np.bincount(batch.action_indices)
-    groups = np.split(np.argsort(batch.action_indices, kind="stable"), np.cumsum(counts)[:-1])
+    starts = KDTree(states[sample(np.flatnonzero(batch.episode_starts), _STARTS)])
 
     rounding = last_decimal(raw) + batch.precision[0] * np.abs(raw).max(axis=0)
     blur = max(_RESOLUTION, float(np.linalg.norm(rounding / unit * (spread > 0))))
 
     actions, pairs, missed = [], [], []
-    for label, rows in track(
-        zip(batch.labels.tolist(), groups, strict=True), "Inspecting", len(groups)
-    ):
-        action = _Action(rows, states[rows], following[rows])
-        jumps = _jumps(action, ~batch.terminated[rows] & ~batch.truncated[rows], starts)
+    for index, rows in track(by_action(batch.action_indices), "Inspecting", len(batch.labels)):
+        action, label = ActionRows(rows, states[rows], following[rows]), batch.labels[index].item()
+        jumps = missed_ends(action, ~batch.terminated[rows] & ~batch.truncated[rows], starts)
         actions.append({"label": label, "count": len(rows), **_gaps(action, states)})
-        pairs += _steep_pairs(action, batch, jumps, blur)
+        pairs += steep_pairs(action, batch, jumps, blur)
         missed += jumps.tolist()
     returns, head = batch.episode_returns, batch[: max(2, _CONSTANT_CELLS // batch.width)]
     columns = zip(raw.min(axis=0), centre, raw.max(axis=0), spread, strict=True)
@@ -174,77 +161,13 @@ def _constants(batch: Batch) -> dict[str, Any]:
     return {"error": reason}
 
 
-def _sample(rows: Ints, most: int) -> Ints:
-    if len(rows) <= most:
-        return rows
-    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
-
-
-def _gaps(action: _Action, states: Floats) -> dict[str, float]:
-    probes = _sample(np.arange(len(states)), _PROBES // (1 + states.shape[1] // 10))
+def _gaps(action: ActionRows, states: Floats) -> dict[str, float]:
+    probes = sample(np.arange(len(states)), _PROBES // (1 + states.shape[1] // 10))
     tree = KDTree(action.states, balanced_tree=False, compact_nodes=False)
     nearest, second = tree.query(states[probes], k=2)[0].T
     gaps = np.where(np.isin(probes, action.rows), second, nearest)
     median, wide = np.quantile(gaps, [0.5, 0.95], method="lower")
     return {"median_gap": float(median), "wide_gap": float(wide)}
-
-
-def _jumps(action: _Action, unmarked: Flags, starts: KDTree) -> Ints:
-    """Rows whose move no smooth model of the others explains, and which land near a start."""
-    rows, states = action.rows[unmarked], action.states[unmarked]
-    moves = action.next_states[unmarked] - states
-    first, second = np.triu_indices(states.shape[1] * (states.shape[1] <= _QUADRATIC_WIDTH))
-    terms = [np.ones((len(rows), 1)), states, states[:, first] * states[:, second]]
-    design, lengths = (
-        np.hstack(terms[: 2 + (len(rows) > 10 * len(first))]),
-        np.linalg.norm(moves, axis=1),
-    )
-    if len(rows) <= 2 * design.shape[1]:
-        return rows[:0]
-    misses = lengths
-    for _ in range(2):  # each fit leaves out the fifth that the last one missed most
-        usual = _sample(np.flatnonzero(misses <= np.quantile(misses, 0.8)), _PROBES * 10)
-        slopes = np.linalg.lstsq(design[usual], moves[usual])[0]
-        misses = np.linalg.norm(moves - design @ slopes, axis=1)
-    odd = np.flatnonzero(
-        (misses > _STEEP * np.quantile(misses, 0.8))
-        & (misses > lengths / 2)
-        & (lengths > 2 * np.median(lengths))
-    )
-    landing = starts.query(states[odd] + moves[odd])[0]
-    return np.asarray(rows[odd[landing < lengths[odd] / 2]])
-
-
-def _steep_pairs(
-    action: _Action, batch: Batch, jumps: Ints, blur: float
-) -> list[tuple[float, int, int]]:
-    """Nearest pairs whose outcomes differ far more than usual, each after minus its steepness.
-
-    Rounding makes distances below `blur` meaningless.
-    """
-    sound = np.flatnonzero(~np.isin(action.rows, jumps))
-    chosen = _sample(sound, max(2, _PAIR_CELLS // batch.width))
-    if len(chosen) < 2:
-        return []
-    states, own = action.states[chosen], np.arange(len(chosen))
-    # Equal states pair with the first of them; a tree of many equal points is slow.
-    _, firsts, same = np.unique(states, axis=0, return_index=True, return_inverse=True)
-    partners = firsts[same]
-    if len(firsts) > 1:
-        nearest = KDTree(states[firsts]).query(states[firsts], k=2, eps=1)[1][:, 1]
-        partners = np.where(partners == own, firsts[nearest][same], partners)
-    rows, following = action.rows[chosen], action.next_states[chosen]
-    apart = np.linalg.norm(states - states[partners], axis=1)
-    outcomes = np.nan_to_num(np.linalg.norm(following - following[partners], axis=1))
-    rewards = batch.rewards[rows].astype(np.float64)
-    unequal = (apart == 0) & ~np.isclose(
-        rewards, rewards[partners], atol=_STEEP * last_decimal(rewards)
-    )
-    slopes = np.where(unequal, np.inf, outcomes / np.maximum(apart, blur))
-    usual = max(1.0, np.median(slopes[apart > 0])) if apart.any() else 1.0
-    steep = np.flatnonzero(slopes > _STEEP * usual)
-    ends = np.sort([rows[steep], rows[partners[steep]]], axis=0).tolist()
-    return list(set(zip((-slopes[steep]).tolist(), *ends, strict=True)))
 
 
 def _suspects(found: list[Any], what: str) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 
 from minmax_agent.arrays import Flags, Floats, Ints
 from minmax_agent.data.batch import Batch
+from minmax_agent.data.grouping import by_action
 from minmax_agent.evaluation.rollouts import Move, Question, roll_out
 from minmax_agent.evaluation.subjects import Subject
 from minmax_agent.geometry.neighbours import nearest
@@ -37,7 +38,7 @@ class _Pool:
     def __init__(self, batch: Batch) -> None:
         self._batch, self._units = batch, standard_units(batch)
         points = self._units.points(batch.observations)
-        self._rows = [np.flatnonzero(batch.action_indices == u) for u in range(len(batch.labels))]
+        self._rows = [rows for _, rows in by_action(batch.action_indices)]
         self._trees = [build_tree(points[rows]) for rows in self._rows]
 
     def refill(self, rollouts: int) -> None:
@@ -45,8 +46,7 @@ class _Pool:
 
     def take(self, running: Ints, states: Floats, actions: Ints) -> Move:
         points, rows = self._units.points(states), np.empty(len(states), dtype=np.int64)
-        for action in np.unique(actions).tolist():
-            own = actions == action
+        for action, own in by_action(actions):
             rows[own] = self._nearest_unused(running[own], points[own], action)
         self._used[running, rows] = True
         batch = self._batch

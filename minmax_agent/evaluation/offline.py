@@ -6,11 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minmax_agent.arguments import as_states, check_count, check_horizon
+from minmax_agent.arguments import (
+    as_states,
+    check_choice,
+    check_count,
+    check_horizon,
+    check_regressor,
+)
 from minmax_agent.arrays import Floats
 from minmax_agent.bounds.consistency import checked_premises
 from minmax_agent.bounds.lipschitz import Lipschitz
-from minmax_agent.data.batch import Batch
+from minmax_agent.data.batch import Batch, check_batch
 from minmax_agent.evaluation.fitted_q import check_fitted_q, fitted_q_returns
 from minmax_agent.evaluation.monte_carlo import monte_carlo_returns
 from minmax_agent.evaluation.proofs import prove
@@ -81,8 +87,7 @@ def rank_offline(
     """
     named = _named(policies)
     method, seed = _checked_method(method, regressor), check_count("seed", seed, least=0)
-    if not isinstance(batch, Batch):
-        raise ValueError(f"batch is a {type(batch).__name__}; pass a Batch.")
+    check_batch(batch)
     if horizon is None:
         horizon = _shared_horizon(named.values(), batch)
     question = Question(batch, _starts(starts, batch, seed), *check_horizon(horizon, gamma))
@@ -122,12 +127,10 @@ def _named(policies: Any) -> dict[Any, Any]:
 
 
 def _checked_method(method: str, regressor: Any) -> str:
-    if not isinstance(method, str) or method not in ("auto", *METHODS):
-        raise ValueError(f"method is {method!r}; choose 'auto' or one of {list(METHODS)}.")
+    check_choice("method", method, ("auto", *METHODS))
     if regressor is not None and method != "fqe":
         raise ValueError(f'regressor means nothing to method={method!r}; use method="fqe".')
-    if regressor is not None and not hasattr(regressor, "get_params"):
-        raise ValueError(f"regressor is {regressor!r}; pass a scikit-learn regressor.")
+    check_regressor(regressor)
     return METHODS[0] if method == "auto" else method
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.bounds.premises import Premises
+from minmax_agent.data.grouping import by_action
 from minmax_agent.geometry.envelope import envelope
 
 
@@ -11,8 +12,8 @@ def nearest_step(premises: Premises, states: Floats, actions: Ints) -> tuple[Flo
     """Estimated next states and rewards of scaled (n, d) states. A state's offset carries over."""
     next_states, rewards = states.copy(), np.empty(len(states))
     kept = min(premises.lipschitz.dynamics, 1.0)
-    for action in set(actions.tolist()):
-        group, playing = premises.groups[action], actions == action
+    for action, playing in by_action(actions):
+        group = premises.groups[action]
         _, found = envelope(premises.flat_cones[action], 1.0, states[playing])
         ends = group.next_states[found] + kept * (states[playing] - group.states[found])
         next_states[playing] = np.where(np.isnan(ends), states[playing], ends)

@@ -1,7 +1,5 @@
 """Reading and saving, beside each library's bare read, and each command from start to exit."""
 
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -11,7 +9,7 @@ import duckdb
 import h5py
 import numpy as np
 
-from benchmarks.measuring import seconds, table
+from benchmarks.measuring import python, seconds, table
 from minmax_agent import Lipschitz, MinMaxAgent, load_agent, read_batch
 from minmax_agent.data.batch import Batch
 
@@ -28,7 +26,6 @@ def run() -> None:
         header = ("File", "MB", "read_batch, s", "Bare read, s", "Ratio")
         table(f"Reading {ROWS:,} steps of 4 coordinates", header, _reading(folder))
         table("Saving and loading", ("What", "MB", "Save, s", "Load, s"), _saving(folder))
-        table("Starting", ("Process", "s"), _starting())
         header = ("Command", *(f"{size:,} transitions, s" for size in SIZES))
         table("Commands in the puddle world", header, _commands(folder))
 
@@ -113,14 +110,6 @@ def _saving(folder: Path) -> Iterator[tuple[object, ...]]:
         yield f"{name}, {ROWS:,} transitions", path.stat().st_size / 1e6, *times
 
 
-def _starting() -> Iterator[tuple[object, ...]]:
-    for name, arguments in (
-        ("import numpy, numba", ["-c", "import numpy, numba"]),
-        ("minmax --help", ["-m", "minmax_agent.cli", "--help"]),
-    ):
-        yield name, seconds(partial(_python, arguments, None), repeats=5)
-
-
 def _commands(folder: Path) -> Iterator[tuple[object, ...]]:
     constants = f"--constants-of {PUDDLE}"
     for line in (
@@ -134,8 +123,7 @@ def _commands(folder: Path) -> Iterator[tuple[object, ...]]:
         f"compare {PUDDLE} --sizes SIZE --seeds 1 --baselines behaviour --horizon 25 {constants}",
     ):
         lines = (["-m", "minmax_agent.cli", *line.replace("SIZE", str(n)).split()] for n in SIZES)
-        yield line.split()[0], *(seconds(partial(_python, each, folder), 2) for each in lines)
-
-
-def _python(arguments: list[str], folder: Path | None) -> None:
-    subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
+        yield (
+            line.split()[0],
+            *(seconds(partial(python, *each, folder=folder), 2) for each in lines),
+        )

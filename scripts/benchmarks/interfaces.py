@@ -1,8 +1,5 @@
 """The doors that users come in by: importing, the first fit, `predict`, saving and loading."""
 
-import os
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -13,7 +10,7 @@ import gymnasium as gym
 import numpy as np
 from stable_baselines3 import DQN
 
-from benchmarks.measuring import seconds, table
+from benchmarks.measuring import python, seconds, table
 from minmax_agent import FQIAgent, MinMaxAgent, collect, load_agent, uniform_states
 
 ENV = "minmax_envs:minmax/Balance-v0"
@@ -28,11 +25,6 @@ MinMaxAgent({{}}).fit(collect(env, 1000)).predict(env.reset()[0])
 """
 
 Row = tuple[object, ...]
-
-
-def python(*arguments: str, **variables: str) -> None:
-    command = [sys.executable, *arguments]
-    subprocess.run(command, check=True, capture_output=True, env=os.environ | variables)
 
 
 def starting() -> Iterator[Row]:

@@ -8,13 +8,12 @@ import numpy as np
 
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.data.batch import Batch
+from minmax_agent.data.grouping import distinct, evenly
 from minmax_agent.planning.local_model.imitation import Imitation, imitate
 from minmax_agent.planning.local_model.metric import refined_metric
 from minmax_agent.planning.local_model.model import StepModel
 from minmax_agent.planning.local_model.nodes import first_nodes, node_share
-from minmax_agent.planning.local_model.regression import evenly
 from minmax_agent.planning.local_model.rehearsal import Rehearsal, explore, rehearse
-from minmax_agent.planning.local_model.support import distinct
 from minmax_agent.planning.local_model.values import (
     Graph,
     Objective,

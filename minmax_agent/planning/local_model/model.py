@@ -8,10 +8,11 @@ import numpy as np
 
 from minmax_agent.arrays import Flags, Floats, Ints
 from minmax_agent.data.batch import Batch
+from minmax_agent.data.grouping import by_action, distinct
 from minmax_agent.planning.local_model.endings import Endings, fit_endings
 from minmax_agent.planning.local_model.outcomes import Outcome, Record
 from minmax_agent.planning.local_model.regression import Regression, fit_regression
-from minmax_agent.planning.local_model.support import Support, by_action, distinct, overshoot_risk
+from minmax_agent.planning.local_model.support import Support, overshoot_risk
 from minmax_agent.planning.local_model.units import is_discrete, standard_units
 from minmax_agent.planning.local_model.walls import find_walls
 

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minmax_agent.arrays import Flags, Floats, Ints
-from minmax_agent.planning.local_model.regression import group_sums
-from minmax_agent.planning.local_model.support import distinct
+from minmax_agent.data.grouping import distinct, group_sums
 
 
 class Outcome(NamedTuple):

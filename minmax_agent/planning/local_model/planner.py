@@ -72,7 +72,6 @@ class LocalModel(Valuing):
 
     @property
     def imitates(self) -> bool:
-        """Whether the batch showed no way to improve on the logging policy's likeliest action."""
         return self._policy.imitation is not None
 
     def act(self, states: Floats, steps_left: Ints | None) -> Ints:

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.arrays import Floats, Ints
+from minmax_agent.data.grouping import evenly
 from minmax_agent.geometry import lanes
 from minmax_agent.geometry.lanes import LANES
 from minmax_agent.geometry.neighbours import nearest, nearest_others
@@ -98,16 +99,6 @@ def _tuned(fit: Regression) -> tuple[Regression, float]:
     return fit._replace(smoothings=(first, last)), float(moves[first] + rewards[last])
 
 
-def evenly(rows: Ints, most: int) -> Ints:
-    """At most `most` of `rows`, evenly spread."""
-    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(np.int64)]
-
-
-def group_sums(groups: Ints, values: Array) -> Floats:
-    """The sum of the values in each group, for groups numbered from 0."""
-    return np.asarray(np.bincount(groups, values), dtype=np.float64)
-
-
 @kernel
 def closeness(distances: Floats) -> Floats:
     """(n, k) weights, inverse to the distances, that sum to 1 in each row."""
@@ -156,7 +147,7 @@ def _solve(
     noise: float,
     weights: Floats,
 ) -> None:
-    """Sixteen queries at a time, one in each lane. Lanes only subtract, so sums are negated."""
+    """Sixteen queries at a time, one in each lane."""
     count, width = rows.shape[1], points.shape[1]
     offsets, factor = np.empty((count, width, LANES)), np.empty((count + 1, count, LANES))
     pivots, zero = np.empty((count, LANES)), lanes.spread(0.0)
@@ -178,15 +169,14 @@ def _solve(
                 if a < count:
                     dot = lanes.subtract(zero, _less_dot(zero, offsets, a, b, width))
                     squared = lanes.multiply(dot, dot)
-                    entry = lanes.subtract(dot, lanes.multiply(squared, lanes.spread(-curvature)))
+                    entry = lanes.add(dot, lanes.multiply(squared, lanes.spread(curvature)))
                     if a == b:
-                        cubed = lanes.multiply(lanes.multiply(squared, dot), lanes.spread(-drift))
-                        entry = lanes.subtract(lanes.subtract(entry, cubed), lanes.spread(-noise))
+                        cubed = lanes.multiply(lanes.multiply(squared, dot), lanes.spread(drift))
+                        entry = lanes.add(lanes.add(entry, cubed), lanes.spread(noise))
                 entry = _less_dot(entry, factor, a, b, b)
                 if a == b:
-                    lanes.store(pivots, b * LANES, lanes.greatest(entry, lanes.spread(noise)))
-                    for lane in range(LANES):
-                        pivots[b, lane] = 1 / np.sqrt(pivots[b, lane])
+                    pivot = lanes.root(lanes.greatest(entry, lanes.spread(noise)))
+                    lanes.store(pivots, b * LANES, lanes.divide(lanes.spread(1.0), pivot))
                 entry = lanes.multiply(entry, lanes.load(pivots, b * LANES))
                 lanes.store(factor, (a * count + b) * LANES, entry)
 

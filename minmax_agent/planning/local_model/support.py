@@ -4,14 +4,13 @@ A *pair* is a distinct logged point and action. The *reach* is the distance with
 pairs have their nearest others of the same action.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 
-from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.arrays import Floats, Ints
+from minmax_agent.data.grouping import by_action, distinct, evenly
 from minmax_agent.geometry.neighbours import nearest, nearest_others
 from minmax_agent.geometry.tree import Tree, build_tree
-from minmax_agent.planning.local_model.regression import evenly, neighbour_count
+from minmax_agent.planning.local_model.regression import neighbour_count
 
 _NEIGHBOURS = 4
 _TRIALS = 2000
@@ -75,21 +74,6 @@ def overshoot_risk(points: Floats, low: Floats, high: Floats) -> Floats:
     beyond = np.maximum(np.maximum(points - high, low - points), 0).max(axis=1)
     risks: Floats = -np.expm1(-((beyond / _OVERSHOOT) ** 2))
     return risks
-
-
-def by_action(actions: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each action that occurs, and its rows."""
-    for action in np.flatnonzero(np.bincount(actions)).tolist():
-        yield action, np.flatnonzero(actions == action)
-
-
-def distinct(rows: Array) -> tuple[Ints, Ints]:
-    """Where each distinct row first occurs, in sorted order, and each row's place among them."""
-    order = np.lexsort(rows.T[::-1])
-    opens = np.append(True, (rows[order[1:]] != rows[order[:-1]]).any(axis=1))
-    places = np.empty(len(rows), dtype=np.int64)
-    places[order] = np.cumsum(opens) - 1
-    return order[opens], places
 
 
 def _spread(distances: Floats) -> Floats:

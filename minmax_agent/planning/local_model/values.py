@@ -13,10 +13,11 @@ import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.horizon import discounted_steps
+from minmax_agent.data.grouping import group_sums
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import Tree, build_tree
 from minmax_agent.planning.local_model.model import StepModel
-from minmax_agent.planning.local_model.regression import closeness, group_sums, weighted_sums
+from minmax_agent.planning.local_model.regression import closeness, weighted_sums
 from minmax_agent.runtime.compilation import kernel
 from minmax_agent.runtime.memory import require_memory
 from minmax_agent.runtime.progress import track

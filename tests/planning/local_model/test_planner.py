@@ -40,12 +40,12 @@ def car():
 
 
 def test_random_steps_teach_it_to_balance_the_pole(pole):
-    assert not pole.fitted.planner.imitates
+    assert not pole.imitates
     assert score(pole, "CartPole-v1") >= 430
 
 
 def test_an_experts_batch_is_imitated(expert):
-    assert expert.fitted.planner.imitates
+    assert expert.imitates
     assert score(expert, "CartPole-v1") == 500
 
 

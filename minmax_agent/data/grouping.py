@@ -1,0 +1,39 @@
+"""Grouping and thinning the rows of arrays."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Floats, Ints
+
+
+def by_action(actions: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each action that occurs, and its rows."""
+    for action in np.flatnonzero(np.bincount(actions)).tolist():
+        yield action, np.flatnonzero(actions == action)
+
+
+def distinct(rows: Array) -> tuple[Ints, Ints]:
+    """Where each distinct row first occurs, in sorted order, and each row's place among them."""
+    order = np.lexsort(rows.T[::-1])
+    opens = np.append(True, (rows[order[1:]] != rows[order[:-1]]).any(axis=1))
+    places = np.empty(len(rows), dtype=np.int64)
+    places[order] = np.cumsum(opens) - 1
+    return order[opens], places
+
+
+def evenly(rows: Ints, most: int) -> Ints:
+    """At most `most` of `rows`, evenly spread."""
+    return rows[np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(np.int64)]
+
+
+def group_sums(groups: Ints, values: Array) -> Floats:
+    """The sum of the values in each group, for groups numbered from 0."""
+    return np.asarray(np.bincount(groups, values), dtype=np.float64)
+
+
+def sample(rows: Ints, most: int) -> Ints:
+    """At most `most` of `rows`, drawn at random but the same each time, in their order."""
+    if len(rows) <= most:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
