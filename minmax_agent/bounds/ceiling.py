@@ -17,7 +17,10 @@ from minmax_agent.bounds.premises import Premises
 from minmax_agent.geometry.envelope import Cones, raise_cones
 from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.geometry.tree import build_tree
+from minmax_agent.runtime.memory import require_memory
 from minmax_agent.runtime.progress import track
+
+_MOST_TABLED = 32_768  # transitions, up to which the tables of all the sweeps take 512 MB
 
 
 class Ceiling:
@@ -32,8 +35,14 @@ class Ceiling:
         if premises.lipschitz.continues_in is not None or unstable:
             return  # cones describe neither an end nor an endless, growing error
         next_states = np.concatenate([group.next_states for group in premises.groups])
-        order = build_tree(next_states).order
-        sweeps = [Sweep(next_states, order, repeated=True) for _ in premises.groups]
+        count, actions = len(next_states), len(premises.groups)
+        require_memory(
+            8 * count * actions * (next_states.shape[1] + 8),
+            f"An upper bound on {count:,} transitions of {actions:,} actions",
+            "pass fewer transitions or fewer actions",
+        )
+        order, tabled = build_tree(next_states).order, count <= _MOST_TABLED
+        sweeps = [Sweep(next_states, order, repeated=tabled) for _ in premises.groups]
 
         def improve(stage: Stage, later: Floats) -> tuple[Floats, Ints]:
             self._raise(stage, later)
@@ -46,7 +55,7 @@ class Ceiling:
             *earlier, last = stages(premises, horizon, gamma)
             later = np.zeros(len(next_states))
             for stage in track(earlier, "Upper bound"):
-                later, _ = improve(stage, later)
+                later = improve(stage, later)[0].min(axis=0)
         self._raise(last, later)
 
     def at(self, states: Floats) -> Floats:
@@ -54,7 +63,8 @@ class Ceiling:
         if not self._cones:
             return np.full(len(states), self._trivial)
         negated, _ = self._negated([Sweep(self._premises.scaled(states))] * len(self._cones))
-        return np.minimum(-negated, self._trivial)
+        ceilings: Floats = np.minimum(-negated.min(axis=0), self._trivial)
+        return ceilings
 
     def _raise(self, stage: Stage, later: Floats) -> None:
         """Set the cones of −U_N from −U_{N−1} at the next states, listed group after group."""
@@ -65,12 +75,10 @@ class Ceiling:
         ]
 
     def _negated(self, sweeps: list[Sweep]) -> tuple[Floats, Ints]:
-        """−U at the sweeps' queries, and the transitions that set it."""
-        least, used = sweeps[0].over(self._cones[0], self._slope)
-        for sweep, cones, offset in zip(sweeps[1:], self._cones[1:], self._ends, strict=False):
-            values, winners = sweep.over(cones, self._slope)
-            least, used = (
-                np.minimum(values, least),
-                np.where(values < least, winners + offset, used),
-            )
-        return least, used
+        """(m, q) each action's −U at the sweeps' queries, and the transitions that set it."""
+        found = [
+            sweep.over(own, self._slope) for sweep, own in zip(sweeps, self._cones, strict=True)
+        ]
+        values, winners = map(np.array, zip(*found, strict=True))
+        winners[1:] += self._ends[:-1, None]
+        return values, winners

@@ -128,7 +128,7 @@ class EndlessCgrl(ClosedLoop):
 
         def improve(heights: Floats) -> tuple[Floats, Ints]:
             later, winners = sweep.over(raise_cones(transitions.tree, heights), stage.slope)
-            return stage.heights(transitions.rewards, gamma, later), winners
+            return stage.heights(transitions.rewards, gamma, later)[None], winners[None]
 
         return cls(problem, transitions, settle(improve, len(problem.batch), gamma))
 

@@ -150,6 +150,18 @@ def test_endless_bounds_are_the_fixed_points_and_hold(gamma, dynamics):
     assert agent.predict(starts[0]) == (agent.plan(starts[0], steps=3).actions[0], None)
 
 
+def test_an_endless_ceiling_settles_in_few_sweeps(monkeypatch):
+    # Translations tie many chains, among which plain policy iteration goes round in circles.
+    rng = np.random.default_rng(0)
+    states, actions = rng.random((400, 2)), np.arange(400) % 4
+    moved = states + 0.07 * rng.normal(size=(4, 2))[actions]
+    batch, lipschitz = Batch(states, actions, np.sin(5 * states[:, 0]), moved), Lipschitz(1, 15)
+    agent = MinMaxAgent(None, lipschitz, gamma=0.95).fit(batch)
+    monkeypatch.setattr("minmax_agent.bounds.endless._MOST_SWEEPS", 25)
+    expected = dense.ceiling(batch, lipschitz, states[:5], 550, 0.95)
+    np.testing.assert_allclose(agent.upper_bound(states[:5]), expected, rtol=1e-9)
+
+
 def test_an_endless_estimate_is_near_the_true_return():
     system = RandomSystem(1, 1, 2, 0.5)
     agent = MinMaxAgent(None, system.lipschitz(), gamma=0.9).fit(system.batch(2000))
