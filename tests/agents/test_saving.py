@@ -8,7 +8,7 @@ import pytest
 
 from minmax_agent import MinMaxAgent, load_agent
 from minmax_agent.runtime.files import HEADER, read_archive, write_archive
-from tests.agents.kinds import KINDS, answers, fitted
+from tests.agents.kinds import KINDS, STARTS, answers, fitted
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
@@ -30,6 +30,13 @@ def test_files_of_format_1_still_open(kind):
     found = answers(load_agent(FORMAT_1 / f"{kind}.npz"))
     for name, values in expected.items():
         assert found[name] == (values if name == "played" else pytest.approx(values, rel=1e-4))
+
+
+def test_a_table_of_format_1_still_opens():
+    expected = json.loads((FORMAT_1 / "answers.json").read_text())["table"]
+    table = load_agent(FORMAT_1 / "table.npz")
+    assert table.predict(STARTS)[0].tolist() == expected["played"]
+    np.testing.assert_allclose(table.bounds(STARTS), expected["bounds"])
 
 
 @pytest.mark.parametrize("kind", ["cgrl", "cgrl-endless", "feedback", "local-model", "fqi"])

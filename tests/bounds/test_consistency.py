@@ -66,6 +66,11 @@ def test_from_batch_gives_the_steepest_ratios():
     assert np.isfinite(fit(batch, found).plan([0, 0, 0]).lower)
 
 
+def test_from_batch_wants_a_batch():
+    with pytest.raises(ValueError, match="batch is a str"):
+        Lipschitz.from_batch("log.csv")
+
+
 @pytest.mark.parametrize("state", [0.0, 1.0])
 def test_from_batch_names_a_state_with_two_outcomes(state):
     with pytest.raises(ValueError, match=r"Rows 0 and 1.*reward_error"):

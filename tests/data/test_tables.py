@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -75,6 +76,7 @@ def test_doubtful_names_are_not_guessed(header, columns, message):
         lambda columns: pd.DataFrame(columns).astype(str),
         lambda columns: pd.DataFrame(columns).set_index(["episode", "step"]),
         pa.table,
+        pl.DataFrame,
     ],
 )
 def test_frames_of_several_kinds_are_read(make):

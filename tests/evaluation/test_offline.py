@@ -264,6 +264,7 @@ def test_a_ranking_orders_policies_and_equals_separate_calls():
         ({"policy": Alternating(), "method": "fqe"}, "carries a state"),
         ({"method": "magic"}, "method is 'magic'"),
         ({"regressor": ExtraTreesRegressor()}, "regressor means nothing"),
+        ({"regressor": ExtraTreesRegressor, "method": "fqe"}, "scikit-learn regressor"),
         ({"starts": [0, 0, 0]}, "starts has shape"),
         ({"gamma": 1}, "gamma is 1 with no horizon"),
         ({"gamma": 1 - 1e-9}, "pass a horizon"),

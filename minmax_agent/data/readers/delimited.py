@@ -171,8 +171,13 @@ def _parser(index: int, role: str, example: str, decimal: str) -> _Parser | None
         cast = f"coalesce(TRY_CAST({cell} AS BOOLEAN)::DOUBLE, {cast})"
     elif role.endswith("observations") and _PLAIN_LIST.fullmatch(example):
         width = example.count(",") + 1
-        cast = f"TRY_CAST({cell} AS DOUBLE[{width}])"
-        items = [f"p{index}[{place + 1}]" for place in range(width)]
+        # Splitting takes less than half as long as a cast to a list.
+        bracketed = f"starts_with({cell}, '[') AND ends_with({cell}, ']')"
+        cast = f"if({bracketed}, string_split({cell}[2:-2], ','), NULL)"
+        items = [
+            f"if(len(p{index}) = {width}, TRY_CAST(p{index}[{place + 1}] AS DOUBLE), NULL)"
+            for place in range(width)
+        ]
     elif not _PLAIN_NUMBER.fullmatch(example):
         return None
     otherwise = f"if(trim({cell}) <> '', 'inf', 'nan')::DOUBLE"

@@ -136,6 +136,18 @@ def test_vectors_and_words_may_fill_cells(read):
         read('state,action,reward,terminal\n"[1, 2]",0,0,0\n"[3, 4, 5]",0,1,1\n')
 
 
+@pytest.mark.parametrize("cell", ["[31,42]", " [31, 42] ", "(31, 42)", "[31 42]", "[ 31 , 42., ]"])
+def test_a_list_spelt_unlike_the_first_keeps_its_numbers(read, cell):
+    batch = read(f'state,action,reward,terminal\n"[1, 2]",0,0,0\n"{cell}",0,1,1\n')
+    assert batch.observations.tolist() == [[1, 2], [31, 42]]
+
+
+@pytest.mark.parametrize("cell", ["31, 42", "[31]", "[31, x]"])
+def test_a_broken_list_is_named(read, cell):
+    with pytest.raises(ValueError, match="line 3, column 'state'"):
+        read(f'state,action,reward,terminal\n"[1, 2]",0,0,0\n"{cell}",0,1,1\n')
+
+
 @pytest.mark.parametrize(
     "name", ["log*.csv", "log[1].csv", "log?.csv", "it's; --.csv", "action=9/é.csv", "s3:/x.csv"]
 )
