@@ -11,12 +11,13 @@ from minmax_agent.arrays import Array, Floats
 
 MAX_HORIZON = 1_000_000
 MAX_MAGNITUDE = 1e100  # sums of squared differences stay far inside float64
-_FEW = 16  # values, which Python checks faster than NumPy
+_WHOLE, _REAL = (int, Integral), (float, int, Real)  # the plain types are far quicker to test
+_FEW = 8192  # values, which one product checks faster than two reductions
 
 
 def check_count(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
     """Return `value` as an int from `least` to `most`."""
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+    if isinstance(value, bool) or not isinstance(value, _WHOLE) or int(value) < least:
         raise ValueError(f"{name} is {value!r}; pass a whole number of at least {least}.")
     if int(value) > most:
         raise ValueError(f"{name} is {int(value):,}, past the limit of {most:,}; pass less.")
@@ -25,7 +26,7 @@ def check_count(name: str, value: object, least: int = 1, most: float = math.inf
 
 def check_size(name: str, value: object) -> float:
     """Return `value` as a finite float that is not negative."""
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 <= float(value) < math.inf:
+    if isinstance(value, bool) or not isinstance(value, _REAL) or not 0 <= float(value) < math.inf:
         raise ValueError(f"{name} is {value!r}; pass a finite number of at least 0.")
     return float(value)
 
@@ -74,7 +75,7 @@ def as_numbers(name: str, values: ArrayLike) -> Array:
 
 def check_finite(name: str, rows: Array, fix: str = "repair or drop that row") -> None:
     """Refuse NaN, infinities and values whose distances would overflow, naming the first row."""
-    if rows.size <= _FEW and sum(map(abs, rows.ravel().tolist())) <= MAX_MAGNITUDE:
+    if rows.size <= _FEW and float(np.vdot(rows, rows)) <= MAX_MAGNITUDE**2:
         return
     if -MAX_MAGNITUDE <= float(rows.min()) <= float(rows.max()) <= MAX_MAGNITUDE:
         return

@@ -14,6 +14,7 @@ from minmax_agent.arrays import Floats, Ints
 from minmax_agent.bounds.premises import Premises
 from minmax_agent.geometry.envelope import envelope, raise_cones
 from minmax_agent.geometry.sweep import Sweep
+from minmax_agent.runtime.compilation import kernel
 from minmax_agent.runtime.progress import track
 
 
@@ -29,27 +30,32 @@ class Stage(NamedTuple):
             return rewards + (gamma * later - self.margin if gamma else -self.margin)
 
 
-def stage_after(premises: Premises, gamma: float, later_slope: float) -> Stage:
-    """The stage whose successor has the slope L_{N−1}."""
-    lipschitz, error = premises.lipschitz, premises.state_error
-    growth = gamma * lipschitz.dynamics
-    slope = lipschitz.reward + (growth * later_slope if growth else 0.0)
-    drift = error * (slope + 2 * gamma * later_slope) if error else 0.0
-    return Stage(slope, 2 * premises.reward_error + drift)
+def stage_table(premises: Premises, steps: int, gamma: float, later_slope: float = 0.0) -> Floats:
+    """(2, steps) L_N and m_N, for N = 1 … steps after a stage of `later_slope`."""
+    lipschitz, table = premises.lipschitz, np.empty((2, steps))
+    claims = lipschitz.dynamics, lipschitz.reward, premises.state_error, premises.reward_error
+    _fill_stages(claims, float(gamma), later_slope, table)
+    return table
+
+
+@kernel
+def _fill_stages(claims: tuple[float, ...], gamma: float, later: float, table: Floats) -> None:
+    dynamics, reward, error, reward_error = claims
+    for step in range(table.shape[1]):
+        slope = reward + (gamma * dynamics * later if gamma * dynamics else 0.0)
+        drift = error * (slope + 2 * gamma * later) if error else 0.0
+        table[0, step], table[1, step], later = slope, 2 * reward_error + drift, slope
 
 
 def stages(premises: Premises, steps: int, gamma: float) -> list[Stage]:
     """The stages for N = 1 … steps."""
-    found = [stage_after(premises, gamma, 0.0)]
-    for _ in range(steps - 1):
-        found.append(stage_after(premises, gamma, found[-1].slope))
-    return found
+    return list(map(Stage, *stage_table(premises, steps, gamma).tolist()))
 
 
 def endless_stage(premises: Premises, gamma: float) -> Stage:
     """The limit of the stages, which needs γ·L_f < 1."""
-    lipschitz = premises.lipschitz
-    return stage_after(premises, gamma, lipschitz.reward / (1 - gamma * lipschitz.dynamics))
+    limit = premises.lipschitz.reward / (1 - gamma * premises.lipschitz.dynamics)
+    return Stage(*stage_table(premises, 1, gamma, limit).ravel().tolist())
 
 
 def cgrl_bound(

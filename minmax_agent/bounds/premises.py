@@ -1,5 +1,6 @@
 """What every proof starts from: a batch and its constants, scaled and checked together."""
 
+import math
 from functools import cached_property
 from typing import NamedTuple
 
@@ -41,14 +42,14 @@ class Premises:
         self.lipschitz = lipschitz
         self.labels, self.actions = batch.labels, batch.action_indices
         self.terminated = batch.terminated
-        self.scale = np.ones(batch.width) * (lipschitz.scale or 1.0)
+        self.scale = np.full(batch.width, lipschitz.scale or 1.0)
         self.states = self.scaled(batch.observations)
         self.next_states = self.scaled(batch.next_observations)
         self.rewards = batch.rewards.astype(np.float64)
 
         # The largest state and reward, which set the size of rounding errors.
         sizes = np.fmax(np.abs(self.states), np.abs(self.next_states))
-        self.state_size = float(np.sqrt(np.einsum("ij,ij->i", sizes, sizes).max()))
+        self.state_size = math.sqrt(np.vecdot(sizes, sizes).max())
         self.reward_size = float(np.abs(self.rewards).max())
         precision = batch.precision[0]
         if self._far_out():

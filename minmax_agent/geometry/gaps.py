@@ -1,7 +1,11 @@
-"""The cone envelope from a table of the gap between each query and each leaf.
+"""The cone envelope from a table of what each leaf can offer each query.
 
-Where the points are few, or so wide that a box says little about them, the table soon repays its
-cost. Heights are divided by the slope, so that every cone has the slope 1.
+Heights are divided by the slope, so that every cone has the slope 1; call them *levels*. A leaf's
+offer to a query is its best cone there, the query's winner aside. From sweep to sweep an offer
+gains no more than the leaf's levels do, so the table keeps it less the leaf's *climb*, the sum of
+those greatest gains. A leaf is looked into only once its offer may have caught up with the winner.
+
+That suits points that are few, or so wide that a box says little about them.
 """
 
 from typing import NamedTuple
@@ -11,22 +15,25 @@ import numpy as np
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.geometry import lanes
 from minmax_agent.geometry.lanes import LANES
-from minmax_agent.geometry.searching import bar, clears, squares_to
+from minmax_agent.geometry.searching import ROUNDING, bar, squares_to
 from minmax_agent.geometry.tree import Tree
 from minmax_agent.runtime.compilation import kernel
 from minmax_agent.runtime.threads import run_chunks
 
 _CHUNK = 16_000_000  # lanes that a thread looks at in a few milliseconds
+_LOWEST = -1e290  # level, so that gains are finite
 
 
 class Gaps(NamedTuple):
-    """How q queries lie to a tree."""
+    """How q queries lie to a tree. Leaves are counted up to a multiple of 16."""
 
     queries: Floats  # (q, d)
     leaves: Floats  # the tree's
-    table: Floats  # (q, leaves rounded up to 16) the least distance, without the nearest point's
-    seeds: Ints  # (q, 2) the positions of the nearest point and of the last winner
-    distances: Floats  # (q, 2) to those
+    table: Floats  # (q, leaves)
+    winners: Ints  # (q,)
+    distances: Floats  # (q,) to the winners
+    levels: Floats  # (16·leaves,) of the last sweep
+    climbs: Floats  # (leaves,)
 
 
 def table_size(tree: Tree, count: int) -> int:
@@ -34,24 +41,28 @@ def table_size(tree: Tree, count: int) -> int:
 
 
 def measure_gaps(tree: Tree, queries: Floats) -> Gaps:
-    count = len(queries)
+    """The table for levels of 0, at which the nearest point wins."""
+    count, columns = len(queries), table_size(tree, 1)
     gaps = Gaps(
         np.ascontiguousarray(queries, dtype=np.float64),
         tree.leaves,
-        np.empty((count, table_size(tree, 1))),
-        np.empty((count, 2), dtype=np.int64),
-        np.empty((count, 2)),
+        np.empty((count, columns)),
+        np.empty(count, dtype=np.int64),
+        np.empty(count),
+        np.zeros(columns * LANES),
+        np.zeros(columns),
     )
-    run_chunks(lambda a, b: _measure(*gaps, a, b), count, max(_CHUNK // tree.leaves.size, LANES))
+    chunk = max(_CHUNK // tree.leaves.size, LANES)
+    run_chunks(lambda a, b: _measure(*gaps[:5], a, b), count, chunk)
     return gaps
 
 
 def highest_by_gaps(gaps: Gaps, heights: Floats, slope: float) -> tuple[Floats, Ints]:
     """E and the winners, for (n,) heights by position."""
-    values = np.empty(len(gaps.queries))
-    chunk = max(_CHUNK // (8 * gaps.table.shape[1]), 256)
-    run_chunks(lambda a, b: _search(*gaps, heights, slope, values, a, b), len(values), chunk)
-    return values, gaps.seeds[:, 1].copy()
+    _climb(heights, slope, gaps.levels, gaps.climbs)
+    chunk = max(_CHUNK // (8 * len(gaps.climbs)), 256)
+    run_chunks(lambda a, b: _search(*gaps, a, b), len(gaps.queries), chunk)
+    return heights[gaps.winners] - slope * gaps.distances, gaps.winners.copy()
 
 
 def chain_by_gaps(gaps: Gaps, slopes: Floats, gain: float, heights: Floats, winners: Array) -> None:
@@ -64,12 +75,12 @@ def _measure(
     queries: Floats,
     leaves: Floats,
     table: Floats,
-    seeds: Ints,
+    winners: Ints,
     distances: Floats,
     start: int,
     stop: int,
 ) -> None:
-    width, squares = queries.shape[1], np.empty(LANES)
+    width = queries.shape[1]
     for first in range(start, stop, LANES):  # these queries find each leaf in the cache
         for leaf in range(len(leaves)):
             for q in range(first, min(first + LANES, stop), 2):  # and two share each load
@@ -88,15 +99,25 @@ def _measure(
         own = squares_to(leaves, home, queries, q * width, 1)
         least = lanes.smallest(own)
         lane = lanes.first_lane(lanes.at_least(lanes.spread(least), own))
-        lanes.store(squares, 0, own)
-        squares[lane] = np.inf
-        row[home] = lanes.smallest(lanes.load(squares, 0))
+        winners[q], distances[q] = home * LANES + np.int64(lane), np.sqrt(least)
+        row[home] = lanes.smallest(lanes.without(own, lane))
         for leaf in range(len(leaves), len(row)):
             row[leaf] = np.inf
         for leaf in range(0, len(row), LANES):
-            lanes.store(row, leaf, lanes.root(lanes.load(row, leaf)))
-        seeds[q, 0] = seeds[q, 1] = home * LANES + np.int64(lane)
-        distances[q, 0] = distances[q, 1] = np.sqrt(least)
+            offers = lanes.subtract(lanes.spread(0.0), lanes.root(lanes.load(row, leaf)))
+            lanes.store(row, leaf, offers)
+
+
+@kernel
+def _climb(heights: Floats, slope: float, levels: Floats, climbs: Floats) -> None:
+    """Each climb also covers the rounding of all that is added to it."""
+    for first in range(0, len(heights), LANES):
+        gain, size = -np.inf, abs(climbs[first >> 4])
+        for k in range(np.uint64(first), np.uint64(min(first + LANES, len(heights)))):
+            level = max(heights[k] / slope, _LOWEST)
+            gain, size = max(gain, level - levels[k]), max(size, abs(level) + abs(levels[k]))
+            levels[k] = level
+        climbs[first >> 4] += gain + ROUNDING * size
 
 
 @kernel
@@ -104,44 +125,38 @@ def _search(
     queries: Floats,
     leaves: Floats,
     table: Floats,
-    seeds: Ints,
+    winners: Ints,
     distances: Floats,
-    heights: Floats,
-    slope: float,
-    values: Floats,
+    levels: Floats,
+    climbs: Floats,
     start: int,
     stop: int,
 ) -> None:
     width, columns = queries.shape[1], table.shape[1]
-    levels, tops, roots = np.empty(len(leaves) * LANES), np.empty(columns), np.empty(LANES)
-    for k in range(len(levels)):
-        levels[k] = heights[k] / slope if k < len(heights) else -np.inf
-    for leaf in range(columns):
-        below = lanes.load(levels, min(leaf, len(leaves) - 1) * LANES)
-        tops[leaf] = -lanes.smallest(lanes.subtract(lanes.spread(0.0), below))
-    for q in range(np.uint64(start), np.uint64(stop)):
-        near = levels[np.uint64(seeds[q, 0])] - distances[q, 0]
-        last = levels[np.uint64(seeds[q, 1])] - distances[q, 1]
-        seed = np.uint64(last >= near)
-        winner, gap, best = seeds[q, seed], distances[q, seed], bar(max(near, last))
+    roots = np.empty(LANES)
+    for q in range(start, stop):
+        row = np.uint64(q)
+        winner = winners[row]
+        value = levels[np.uint64(winner)] - distances[row]
         for group in range(0, columns, LANES):
-            reach = lanes.load(table, np.int64(q) * columns + group)
-            found = lanes.above(lanes.subtract(lanes.load(tops, group), reach), lanes.spread(best))
+            offers = lanes.add(lanes.load(table, q * columns + group), lanes.load(climbs, group))
+            found = lanes.above(offers, lanes.spread(bar(value)))
             while found:
                 leaf = group + int(np.int64(lanes.first_lane(found)))
                 found &= found - 1
-                squares = squares_to(leaves, leaf, queries, np.int64(q) * width, 1)
-                rivals = clears(lanes.load(levels, leaf * LANES), squares, lanes.spread(best))
-                if rivals:
-                    lanes.store(roots, 0, lanes.root(squares))
-                while rivals:
-                    lane = lanes.first_lane(rivals)
-                    rivals &= rivals - 1
-                    k = leaf * LANES + int(np.int64(lane))
-                    if levels[k] - roots[lane] > best:
-                        winner, gap, best = k, roots[lane], bar(levels[k] - roots[lane])
-        seeds[q, 1], distances[q, 1] = winner, gap
-        values[q] = heights[np.uint64(winner)] - slope * gap
+                apart = lanes.root(squares_to(leaves, leaf, queries, q * width, 1))
+                own = lanes.subtract(apart, lanes.load(levels, leaf * LANES))  # negated values
+                best = -lanes.smallest(own)
+                if best > bar(value):
+                    home = np.uint64(winner >> 4)  # the old winner is an offer like any other
+                    table[row, home] = max(table[row, home], value - climbs[home])
+                    lane = lanes.first_lane(lanes.at_least(lanes.spread(-best), own))
+                    lanes.store(roots, 0, apart)
+                    winner, value = leaf * LANES + np.int64(lane), best
+                    winners[row], distances[row] = winner, roots[lane]
+                if winner >> 4 == leaf:
+                    best = -lanes.smallest(lanes.without(own, winner & 15))
+                table[row, np.uint64(leaf)] = best - climbs[np.uint64(leaf)]
 
 
 @kernel
@@ -149,17 +164,20 @@ def _chain(
     queries: Floats,
     leaves: Floats,
     table: Floats,
-    seeds: Ints,
+    winners: Ints,
     distances: Floats,
+    levels: Floats,
+    climbs: Floats,
     slopes: Floats,
     gain: float,
     heights: Floats,
-    winners: Array,
+    found: Array,
 ) -> None:
-    values = np.empty(len(queries))
-    for s in range(len(winners)):
-        arguments = heights[s], slopes[s], values, int(np.int64(0)), len(queries)
-        _search(queries, leaves, table, seeds, distances, *arguments)
+    for s in range(len(found)):
+        _climb(heights[s], slopes[s], levels, climbs)
+        whole = int(np.int64(0)), len(queries)
+        _search(queries, leaves, table, winners, distances, levels, climbs, *whole)
         for k in range(len(queries)):
-            heights[s + 1, k] += gain * values[k]
-            winners[s, k] = seeds[k, 1]
+            value = heights[s, np.uint64(winners[k])] - slopes[s] * distances[k]
+            heights[s + 1, k] += gain * value
+            found[s, k] = winners[k]

@@ -4,6 +4,7 @@ Numba's own vectoriser gives up on a tree walk, so these spell out LLVM's portab
 instructions. Kernels that use them are cached: clear `__pycache__` after editing this file.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -82,6 +83,13 @@ def _total(builder: Any, x: Any) -> Any:
     return builder.call(function, [ir.DoubleType()(0), x], fastmath=("reassoc",))
 
 
+def _without(builder: Any, x: Any, lane: Any) -> Any:
+    """x with inf in one lane."""
+    places = _spread(builder, builder.uitofp(lane, ir.DoubleType()))
+    chosen = builder.fcmp_ordered("==", places, _VECTOR(list(map(float, range(LANES)))))
+    return builder.select(chosen, _VECTOR([math.inf] * LANES), x)
+
+
 def _compare(builder: Any, relation: str, x: Any, y: Any) -> Any:
     flags = builder.fcmp_ordered(relation, x, y)
     return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
@@ -102,6 +110,7 @@ add_square = _operation(_LANES, lambda b, total, x: _call(b, "fmuladd", x, x, to
 root = _operation(_LANES, lambda b, x: _call(b, "sqrt", x))
 greatest = _operation(_LANES, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 least = _operation(_LANES, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+without = _operation(_LANES, _without)
 smallest = _operation(types.float64, _smallest)
 total = _operation(types.float64, _total)
 

@@ -12,7 +12,7 @@ from minmax_agent.geometry import lanes
 from minmax_agent.geometry.lanes import LANES
 from minmax_agent.runtime.compilation import inlined
 
-_ROUNDING = 2e-15  # relative
+ROUNDING = 2e-15  # relative
 
 
 @inlined
@@ -29,7 +29,7 @@ def squares_to(blocks: Floats, block: int, source: Floats, at: int, stride: int)
 @inlined
 def bar(value: float) -> float:
     """What a rival must pass to beat `value` by more than rounding, so that ties need no look."""
-    return value + _ROUNDING * abs(value) if value > -np.inf else value
+    return value + ROUNDING * abs(value) if value > -np.inf else value
 
 
 @inlined

@@ -54,10 +54,10 @@ class Sweep:
     ) -> None:
         """Add gain × E over each row of `heights` to the next row. Query k belongs to cone k.
 
-        `heights` is (s + 1, n), and `slopes` (s,). The winners go into `winners`, (s, n).
+        `heights` is (s + 1, n), `winners` (s, n) is filled, and the (s,) `slopes` never fall.
         """
         small = table_size(tree, len(self._queries)) <= _SMALL_TABLE
-        plain = gain and _moderate(slopes.min()) and _moderate(slopes.max())
+        plain = gain and _moderate(slopes[0]) and _moderate(slopes[-1])
         if small and plain and (gaps := self._gaps_to(tree)):
             chain_by_gaps(gaps, slopes, gain, heights, winners)
             return

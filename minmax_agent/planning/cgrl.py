@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
-from minmax_agent.bounds.cgrl import endless_stage, stages
+from minmax_agent.bounds.cgrl import endless_stage, stage_table
 from minmax_agent.bounds.endless import settle
 from minmax_agent.geometry.envelope import Cones, envelope, raise_cones
 from minmax_agent.geometry.sweep import Sweep
@@ -53,7 +53,7 @@ class Cgrl(OpenLoop):
     ) -> None:
         self._transitions = transitions
         self._heights, self._successors = heights, successors
-        self._stages = stages(transitions.premises, len(heights), problem.gamma)
+        self._stages = stage_table(transitions.premises, len(heights), problem.gamma)
         self._cones: dict[int, Cones] = {}
 
     @classmethod
@@ -68,7 +68,7 @@ class Cgrl(OpenLoop):
         heights = np.empty((horizon, count))
         successors = np.empty((horizon - 1, count), dtype=np.int32)
         planner = cls(problem, transitions, heights, successors)
-        slopes, margins = np.array(planner._stages).T.copy()
+        slopes, margins = planner._stages
         np.subtract(transitions.rewards, margins[:, None], out=heights)
         sweep, step = transitions.next_states(), max(_SWEPT_AT_ONCE // count, 1)
         for a in track(range(0, horizon - 1, step), "Fitting CGRL"):
@@ -98,7 +98,7 @@ class Cgrl(OpenLoop):
         transitions = self._transitions
         if steps not in self._cones:
             self._cones[steps] = raise_cones(transitions.tree, self._heights[steps - 1])
-        lower, winners = transitions.best(self._cones[steps], self._stages[steps - 1].slope, states)
+        lower, winners = transitions.best(self._cones[steps], self._stages[0, steps - 1], states)
         path = [winners]
         for row in range(steps - 2, -1, -1):
             path.append(self._successors[row][path[-1]])

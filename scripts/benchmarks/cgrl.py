@@ -76,6 +76,30 @@ def _stored(heights: Floats, slope: float, distances: Floats) -> Floats:
     return np.array([_highest(heights, slope, distances[q]) for q in range(len(distances))])
 
 
+@dense_kernel
+def _in_one_call(by_column: Floats, rewards: Floats, ends: Floats) -> Floats:
+    """A whole dense fit that keeps all n² distances and never returns to Python."""
+    count = len(rewards)
+    distances, heights = np.zeros((count, count)), np.empty((HORIZON, count))
+    for q in range(count):
+        row = distances[q]
+        for j in range(len(by_column)):
+            coordinate = ends[q, j]
+            for k in range(count):
+                row[k] += (by_column[j, k] - coordinate) ** 2
+        np.sqrt(row, row)
+    heights[0] = rewards
+    for steps in range(1, HORIZON):
+        for q in range(count):
+            later = _highest(heights[steps - 1], LOOSE * steps, distances[q])
+            heights[steps, q] = rewards[q] + later
+    return heights
+
+
+def compiled_viterbi(columns: Columns) -> Floats:
+    return _in_one_call(columns[0].T.copy(), columns[2], columns[3])
+
+
 def streamed_viterbi(columns: Columns) -> float:
     """Seconds of a dense fit that works out each distance as it goes, scaled from a slice."""
     states, _, rewards, ends = columns
@@ -114,8 +138,10 @@ def against_yardstick(drift: bool) -> Iterator[Row]:
 
 def against_dense() -> Iterator[Row]:
     for count, width in [(200, 2), (1000, 2), (200, 32), (1000, 32), (5000, 32), (20_000, 32)]:
-        columns, repeats = transitions(count, width), 30 if count <= 1000 else 2
-        dense = min(seconds(partial(stored_viterbi, columns), repeats), streamed_viterbi(columns))
+        columns, repeats = transitions(count, width), max(60_000 // count, 2)
+        whole = (stored_viterbi, compiled_viterbi) if count <= 1000 else (stored_viterbi,)
+        times = [seconds(partial(viterbi, columns), repeats) for viterbi in whole]
+        dense = min(*times, streamed_viterbi(columns))
         ours = seconds(partial(fit, columns), repeats)
         yield count, width, 1e3 * ours, 1e3 * dense, ours / dense
 
@@ -127,21 +153,26 @@ def across_layouts() -> Iterator[Row]:
         yield name, times[0], *(time / times[0] for time in times[1:])
 
 
+def cost(count: int, horizon: int, drift: bool) -> Floats:
+    """The seconds of a fit, and the peak megabytes of its arrays."""
+    work = partial(fit, transitions(count, 2, drift=drift), LOOSE, horizon)
+    elapsed = seconds(work, 2 if count * horizon > 10**7 else 3)
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return np.array([elapsed, peak / 1e6])
+
+
 def as_it_grows(drift: bool) -> Iterator[Row]:
-    for count, horizon in [
-        (100_000, 25),
-        (100_000, 250),
-        (300_000, 25),
-        (10**6, 25),
-        (3 * 10**6, 25),
+    small, middling = cost(100_000, HORIZON, drift), cost(300_000, HORIZON, drift)
+    for count, horizon, before in [
+        (10**6, HORIZON, small),
+        (3 * 10**6, HORIZON, middling),
+        (100_000, 10 * HORIZON, small),
     ]:
-        work = partial(fit, transitions(count, 2, drift=drift), LOOSE, horizon)
-        elapsed = seconds(work, 1 if count * horizon > 10**7 else 3)
-        tracemalloc.start()
-        work()
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        yield count, horizon, elapsed, peak / 1e6
+        after = cost(count, horizon, drift)
+        yield count, horizon, *after.tolist(), *(after / before).tolist()
 
 
 def run() -> None:
@@ -153,10 +184,12 @@ def run() -> None:
              "Dense / loose (dense timed on a slice and scaled)"),
             against_yardstick(drift),
         )  # fmt: skip
-        header = ("n", "T", "Fit (s)", "Peak of arrays (MB)")
-        table(f"Growth, d = 2, loose, {moves}", header, as_it_grows(drift))
+        header = ("n", "T", "Fit (s)", "Peak of arrays (MB)", "Times the time", "Times the memory")
+        table(
+            f"Ten times the data or the horizon, d = 2, loose, {moves}", header, as_it_grows(drift)
+        )
     table(
-        "Small or wide batches, beside the faster of two dense fits",
+        "Small or wide batches, beside the fastest of three dense fits",
         ("n", "d", "Fit (ms)", "Dense (ms)", "Fit / dense"),
         against_dense(),
     )

@@ -31,8 +31,10 @@ def test_packets_and_gaps_stay_exact_as_heights_change(count, asked, width, slop
     rng = np.random.default_rng(count)
     tree, queries = build_tree(cloud(rng, count, width, coarse)), cloud(rng, asked, width, coarse)
     packets, gaps = pack(queries, build_tree(queries).order), measure_gaps(tree, queries)
-    for lost in 0, 0.5, 1, 0:
-        heights = np.where(rng.random(count) < lost, -np.inf, cloud(rng, count, 1, coarse).ravel())
+    usual = cloud(rng, count, 1, coarse).ravel()
+    for change, lost, hole in (0, 0, 0), (0.01, 0, 0), (1, 0.5, -1e20), (0, 1, -np.inf), (1, 0, 0):
+        usual = usual + change * cloud(rng, count, 1, coarse).ravel()
+        heights = np.where(rng.random(count) < lost, hole, usual)
         found = highest_for_packets(raise_cones(tree, heights), slope, packets, asked)
         assert_exact(found, tree, heights, slope, queries)
         assert_exact(highest_by_gaps(gaps, heights, slope), tree, heights, slope, queries)
