@@ -22,9 +22,8 @@ from minmax_agent.runtime.threads import run_chunks
 # Planes double the cost of a visit, so a packet uses them only in a long walk, or if they paid.
 _NARROW = 4  # coordinates
 _CROWDED = 3  # visits, over d²
-_SPARED = 2  # children a visit
 _CHUNK = 512  # packets
-_LOW, _HIGH, _TILT = 0, 1, 2  # the rows of a packet's frame
+_LOW, _HIGH, _CENTRE, _RADIUS, _TILT = range(5)  # the rows of a packet's frame
 
 
 class Packets(NamedTuple):
@@ -81,7 +80,7 @@ def _walk(
     values, winners = results
     branches, width = len(boxes), blocks.shape[1]
     waiting, promises, scores = np.empty(STACK, dtype=np.int64), np.empty(STACK), np.empty(LANES)
-    bars, gaps, frame = np.empty(LANES), np.empty(LANES), np.empty((3, width))
+    bars, gaps, frame = np.empty(LANES), np.empty(LANES), np.empty((5, width))
     crowded = _CROWDED * width * width if width <= _NARROW else len(links)
     for packet in range(start, stop):
         first = packet * LANES
@@ -101,8 +100,7 @@ def _walk(
             found, visits = clears(top, squares, lanes.spread(floor)), visits + 1
             if found and (steep[packet] or visits > crowded):
                 level = _support(blocks, packet, bars, frame) if np.isnan(level) else level
-                reach = _tilted(leaves, boxes, planes, node, top, frame)
-                below = found & lanes.at_least(lanes.spread(level), reach)
+                below = found & _under_plane(leaves, boxes, planes, node, top, frame, level)
                 found, spared = found ^ below, spared + lanes.count(below)
 
             if found and node >= branches:
@@ -110,10 +108,11 @@ def _walk(
                 if _try_cones(leaves, tops, node - branches, found, own, others, scores):
                     floor, level = lanes.smallest(lanes.load(bars, 0)), np.nan
             elif found:
-                kept = _try_boxes(boxes, tops, node, found, blocks, packet, bars)
-                if kept:
+                if not steep[packet]:  # after planes, boxes would spare few more
+                    found = _try_boxes(boxes, tops, node, found, blocks, packet, bars)
+                if found:
                     lanes.store(scores, 0, lanes.subtract(top, lanes.root(squares)))
-                    depth = push(waiting, promises, depth, links[np.uint64(node), 1], kept, scores)
+                    depth = push(waiting, promises, depth, links[np.uint64(node), 1], found, scores)
 
             while depth:
                 depth -= 1
@@ -122,7 +121,7 @@ def _walk(
                     break
             else:
                 break
-        steep[packet] = spared > _SPARED * visits
+        steep[packet] = spared > visits
         for i in range(LANES):
             row, winner = np.uint64(rows[first + i]), hints[first + i]
             values[row], winners[row] = heights[np.uint64(winner)] - slope * gaps[i], winner
@@ -219,11 +218,13 @@ def _support(blocks: Floats, packet: int, bars: Floats, frame: Floats) -> float:
     """
     width, rest = blocks.shape[1], lanes.load(bars, 0)
     for j in range(width):
-        frame[_TILT, j] = 0.0
+        centre = (frame[_LOW, j] + frame[_HIGH, j]) / 2
+        frame[_CENTRE, j], frame[_TILT, j] = centre, 0.0
+        frame[_RADIUS, j] = max(centre - frame[_LOW, j], frame[_HIGH, j] - centre)
     for _ in range(2):
         for j in range(width):
             x = lanes.load(blocks, (packet * width + j) * LANES)
-            x = lanes.subtract(x, lanes.spread((frame[_LOW, j] + frame[_HIGH, j]) / 2))
+            x = lanes.subtract(x, lanes.spread(frame[_CENTRE, j]))
             centred = lanes.subtract(x, lanes.spread(lanes.total(x) / LANES))
             rise = lanes.total(lanes.multiply(centred, rest))
             tilt = frame[_TILT, j] + rise / lanes.total(lanes.multiply(centred, centred))
@@ -234,36 +235,42 @@ def _support(blocks: Floats, packet: int, bars: Floats, frame: Floats) -> float:
 
 
 @inlined
-def _tilted(
-    leaves: Floats, boxes: Floats, planes: Floats, node: int, top: Any, frame: Floats
+def _under_plane(
+    leaves: Floats, boxes: Floats, planes: Floats, node: int, top: Any, frame: Floats, level: float
 ) -> Any:
-    """What the cones under each child can reach in the packet's box, less its plane's rise; or NaN.
+    """The children whose cones stay under the packet's plane, all over its box.
 
     The distance between two points is at least its part along the line between their boxes'
-    centres. That leaves a linear function, which is greatest at a corner of each box.
+    centres. That leaves a linear function, which is greatest at a corner of each box. Both sides
+    of the test are multiplied by the line's length, which spares a division.
     """
     width, branch = leaves.shape[1], node < len(boxes)
-
-    def side(j: int) -> Any:
-        """The offsets of the children's centres from the packet's, and their half-widths."""
-        low, high = _sides(leaves, boxes, node, j)
-        centres = lanes.multiply(lanes.add(low, high), lanes.spread(0.5))
-        radii = lanes.greatest(lanes.subtract(centres, low), lanes.subtract(high, centres))
-        return lanes.subtract(centres, lanes.spread((frame[_LOW, j] + frame[_HIGH, j]) / 2)), radii
-
     squares, base = lanes.spread(0.0), node * (width + 1) * LANES
     for j in range(width):
-        squares = lanes.add_square(squares, side(j)[0])
-    distances = lanes.root(squares)
-    inverses = lanes.divide(lanes.spread(1.0), distances)
-    reach = lanes.subtract(lanes.load(planes, base + width * LANES) if branch else top, distances)
+        squares = lanes.add_square(squares, _offsets(leaves, boxes, node, frame, j))
+    lengths, rises = lanes.root(squares), lanes.spread(0.0)
     for j in range(width):
-        offsets, radii = side(j)
-        along, low, high = lanes.multiply(offsets, inverses), frame[_LOW, j], frame[_HIGH, j]
-        radius = max((low + high) / 2 - low, high - (low + high) / 2)
-        net = lanes.absolute(lanes.subtract(lanes.spread(frame[_TILT, j]), along))
-        reach = lanes.add(reach, lanes.multiply(net, lanes.spread(radius)))
+        offsets = _offsets(leaves, boxes, node, frame, j)
+        net = lanes.subtract(lanes.multiply(lanes.spread(frame[_TILT, j]), lengths), offsets)
+        rises = lanes.add(
+            rises, lanes.multiply(lanes.absolute(net), lanes.spread(frame[_RADIUS, j]))
+        )
         if branch:
-            net = lanes.absolute(lanes.subtract(lanes.load(planes, base + j * LANES), along))
-            reach = lanes.add(reach, lanes.multiply(net, radii))
-    return reach
+            low, high = _sides(leaves, boxes, node, j)
+            centres = lanes.multiply(lanes.add(low, high), lanes.spread(0.5))
+            radii = lanes.greatest(lanes.subtract(centres, low), lanes.subtract(high, centres))
+            tilts = lanes.load(planes, base + j * LANES)
+            net = lanes.subtract(lanes.multiply(tilts, lengths), offsets)
+            rises = lanes.add(rises, lanes.multiply(lanes.absolute(net), radii))
+    heights = lanes.load(planes, base + width * LANES) if branch else top
+    room = lanes.add(lanes.subtract(lanes.spread(level), heights), lengths)
+    return lanes.above(lanes.multiply(room, lengths), rises)
+
+
+@inlined
+def _offsets(leaves: Floats, boxes: Floats, node: int, frame: Floats, j: int) -> Any:
+    """From the packet's centre to those of a node's children, along axis j."""
+    low, high = _sides(leaves, boxes, node, j)
+    if node < len(boxes):
+        low = lanes.multiply(lanes.add(low, high), lanes.spread(0.5))
+    return lanes.subtract(low, lanes.spread(frame[_CENTRE, j]))
