@@ -45,7 +45,7 @@ class Premises:
         self.scale = np.full(batch.width, lipschitz.scale or 1.0)
         self.states = self.scaled(batch.observations)
         self.next_states = self.scaled(batch.next_observations)
-        self.rewards = batch.rewards.astype(np.float64)
+        self.rewards = np.asarray(batch.rewards, dtype=np.float64)
 
         # The largest state and reward, which set the size of rounding errors.
         sizes = np.fmax(np.abs(self.states), np.abs(self.next_states))
