@@ -13,7 +13,7 @@ from minmax_agent.arrays import Flags, Floats, Ints
 from minmax_agent.geometry import lanes
 from minmax_agent.geometry.envelope import Cones
 from minmax_agent.geometry.lanes import LANES
-from minmax_agent.geometry.planes import cover_with_planes
+from minmax_agent.geometry.planes import PLANE_ROUNDING, cover_with_planes
 from minmax_agent.geometry.searching import bar, clears, push, squares_to
 from minmax_agent.geometry.tree import STACK, searches_in_a_chunk
 from minmax_agent.runtime.compilation import inlined, kernel
@@ -231,7 +231,10 @@ def _support(blocks: Floats, packet: int, bars: Floats, frame: Floats) -> float:
             tilt = tilt if abs(tilt) < 1 else 1.0 if tilt > 0 else -1.0
             rest = lanes.subtract(rest, lanes.multiply(x, lanes.spread(tilt - frame[_TILT, j])))
             frame[_TILT, j] = tilt
-    return float(lanes.smallest(rest))
+    level = float(lanes.smallest(rest))
+    for j in range(width):
+        level -= PLANE_ROUNDING * frame[_RADIUS, j]
+    return level
 
 
 @inlined
@@ -263,8 +266,9 @@ def _under_plane(
             net = lanes.subtract(lanes.multiply(tilts, lengths), offsets)
             rises = lanes.add(rises, lanes.multiply(lanes.absolute(net), radii))
     heights = lanes.load(planes, base + width * LANES) if branch else top
-    room = lanes.add(lanes.subtract(lanes.spread(level), heights), lengths)
-    return lanes.above(lanes.multiply(room, lengths), rises)
+    falls = lanes.multiply(lengths, lanes.spread(1 - PLANE_ROUNDING))
+    room = lanes.add(lanes.subtract(lanes.spread(level), heights), falls)
+    return lanes.above(lanes.multiply(room, falls), rises)
 
 
 @inlined

@@ -11,6 +11,9 @@ from minmax_agent.geometry.lanes import LANES
 from minmax_agent.geometry.tree import Tree
 from minmax_agent.runtime.compilation import kernel
 
+# Relative. Over a steep slope, the heights that decide can be far below the rounding of a distance.
+PLANE_ROUNDING = 1e-13
+
 
 def cover_with_planes(tree: Tree, tops: Floats) -> Floats:
     """(branches, d + 1, 16) each child's slopes, up to 1, and its height at its box's centre."""
@@ -57,7 +60,8 @@ def _lift(centres: Floats, links: Ints, tops: Floats, leaves: Floats, planes: Fl
                 points = lanes.load(leaves, (leaf * width + j) * LANES)
                 offsets = lanes.subtract(points, lanes.spread(centres[parent, j, slot]))
                 rises = lanes.multiply(offsets, lanes.spread(planes[parent, j, slot]))
-                room = lanes.add(room, rises)
+                doubts = lanes.multiply(lanes.absolute(rises), lanes.spread(PLANE_ROUNDING))
+                room = lanes.add(room, lanes.subtract(rises, doubts))
             needed = -lanes.smallest(lanes.least(room, lanes.spread(np.inf)))  # spare lanes are NaN
             if needed > planes[parent, width, slot]:
                 planes[parent, width, slot] = needed

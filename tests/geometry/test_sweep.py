@@ -16,7 +16,7 @@ def assert_exact(found, tree, heights, slope, queries):
     values, winners = found
     dense = heights - slope * distances(queries, tree.points)
     for expected in dense.max(axis=1), dense[np.arange(len(queries)), winners]:
-        np.testing.assert_allclose(values, expected, rtol=1e-12, atol=1e-12 * max(slope, 1))
+        np.testing.assert_allclose(values, expected, rtol=1e-12, atol=1e-12)
 
 
 @quick
@@ -52,6 +52,19 @@ def test_planes_over_steep_heights_leave_the_maximum_exact(holes, slope, width, 
         packets.steep[:], heights = True, shape - rng.choice(holes, 4200)
         found = highest_for_packets(raise_cones(tree, heights), slope, packets, 600)
         assert_exact(found, tree, heights, slope, queries)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_planes_lose_no_cone_that_stands_on_a_query_however_steep(seed):
+    # Over the slope, these heights differ by far less than the rounding of a distance.
+    rng = np.random.default_rng(seed)
+    points = rng.integers(0, 12, (2000, 1 + seed % 3)) * 0.1
+    tree, queries = build_tree(points), points[:600]
+    packets = pack(queries, build_tree(queries).order)
+    for _ in range(3):
+        packets.steep[:], heights = True, rng.random(2000)
+        found = highest_for_packets(raise_cones(tree, heights), 1e30, packets, 600)
+        assert_exact(found, tree, heights, 1e30, queries)
 
 
 @pytest.mark.parametrize("coarse", [False, True])

@@ -150,6 +150,21 @@ def test_endless_bounds_are_the_fixed_points_and_hold(gamma, dynamics):
     assert agent.predict(starts[0]) == (agent.plan(starts[0], steps=3).actions[0], None)
 
 
+@pytest.mark.parametrize("dynamics", [1.0, 30.0])
+@pytest.mark.parametrize("side", [6, 23])
+def test_bounds_on_a_lattice_of_drifting_moves_equal_the_dense_reference(side, dynamics):
+    states = grid_states((0, 0), (side - 1, side - 1), side).repeat(3, axis=0) / 16
+    actions = np.arange(len(states)) % 3
+    moves = np.array([[1, 0], [0, 1], [-1, 1]]) / 16
+    rewards = np.sin(3 * states.sum(axis=1) + actions)
+    batch = Batch(states, actions, rewards, states + moves[actions])
+    lipschitz, starts = Lipschitz(dynamics, 4.25), states[::41]
+    agent = MinMaxAgent(14, lipschitz).fit(batch)
+    reference = batch, lipschitz, starts, 14
+    np.testing.assert_allclose(agent.plan(starts).lower, dense.best_cgrl(*reference), rtol=1e-9)
+    np.testing.assert_allclose(agent.upper_bound(starts), dense.ceiling(*reference), rtol=1e-9)
+
+
 def test_an_endless_ceiling_settles_in_few_sweeps(monkeypatch):
     # Translations tie many chains, among which plain policy iteration goes round in circles.
     rng = np.random.default_rng(0)
