@@ -1,6 +1,6 @@
 """The default agent's returns, beside the logging policy's and FQI's.
 
-The default agent takes about two minutes in all. FQI takes about twenty, although it is fitted to
+The default agent takes about two minutes in all. FQI takes about fifteen, although it is fitted to
 the first batch alone, except for the car on the hill, which has a published score to match.
 """
 
