@@ -64,7 +64,7 @@ class Refuge(NamedTuple):
                 states[first:last], states[first:last], False, codes[first:last], boxes[first:last]
             ),
             len(states),
-            _CHUNK,
+            _CHUNK // 4,
         )
         codes //= len(self.drifts.ceilings) ** (self.depth - 1)
         return codes

@@ -47,7 +47,9 @@ def envelope(cones: Cones, slope: float, queries: Floats) -> tuple[Floats, Ints]
     def search(a: int, b: int) -> None:
         walks.highest_cones(arrays, finite, queries[a:b], values[a:b], winners[a:b])
 
-    run_chunks(search, len(queries), searches_in_a_chunk(tree))
+    # In a large tree, a few hundred scattered queries are already worth a thread.
+    chunk = min(searches_in_a_chunk(tree), max(2**25 // len(tree.order), 512))
+    run_chunks(search, len(queries), chunk)
     if slope > STEEP:
         gaps = np.hypot.reduce(np.abs(queries - tree.points[winners]), axis=1)
         with np.errstate(over="ignore"):
