@@ -50,6 +50,4 @@ class FQIAgent(Agent):
         return FittedQ, Problem(batch, self.horizon, self.gamma, None, self.seed, options)
 
     def _saved_settings(self) -> dict[str, Any]:
-        return super()._saved_settings() | {
-            "regressor": None
-        }  # its fitted trees are saved as arrays
+        return self.settings() | {"regressor": None}  # its fitted trees are saved as arrays

@@ -22,7 +22,7 @@ from minmax_agent.runtime.progress import track
 from minmax_agent.runtime.text import aligned
 
 _PROBES = 2_000  # states from which coverage is measured
-_CONSTANT_CELLS = 400_000  # the same for the constants, whose search can be quadratic
+_CONSTANT_CELLS = 400_000  # rows × coordinates searched for constants, which can be quadratic
 _STARTS = 2_000  # episode starts that a jump's landing is compared with
 _RESOLUTION = 1e-6  # distances below it count as rounding
 _SHOWN = 5

@@ -1,11 +1,14 @@
 import math
 import sys
+import time
+from unittest import mock
 
 import numpy as np
 import pytest
 
 from minmax_agent import Batch, Lipschitz, bound_return, collect, grid_states
 from minmax_agent.bounds.consistency import checked_premises
+from minmax_agent.bounds.exact import exact_bound
 from minmax_agent.bounds.lagrangian import lagrangian_bound
 from minmax_agent.bounds.program import Program
 from minmax_agent.bounds.trust_region import regions
@@ -27,9 +30,14 @@ def dense_trust_region(batch, start, actions, lipschitz, gamma=1.0, sign=1):
     return sign * total
 
 
-def ladder(batch, start, actions, lipschitz, **options):
-    options.setdefault("time_limit", 0.25)
-    return [bound_return(batch, start, actions, lipschitz, m, **options) for m in METHODS]
+def ladder(batch, start, actions, lipschitz, hurried=True, **options):
+    """Only SCIP is hurried. A pause in the stage before it would upset the order of the bounds."""
+
+    def briefly(program, sign, deadline, *rest):
+        return exact_bound(program, sign, time.monotonic() + 0.25 if hurried else deadline, *rest)
+
+    with mock.patch("minmax_agent.bounds.exact.exact_bound", briefly):
+        return [bound_return(batch, start, actions, lipschitz, m, **options) for m in METHODS]
 
 
 def assert_ordered(results, truth, tolerance=1e-9):
@@ -45,7 +53,7 @@ def assert_ordered(results, truth, tolerance=1e-9):
 def test_the_talks_table(side, expected):
     world = Linear()
     batch = collect(world, states=grid_states([1 / side] * 2, [1, 1], side))
-    results = ladder(batch, world.start, [1, 0], world.lipschitz, time_limit=None)
+    results = ladder(batch, world.start, [1, 0], world.lipschitz, hurried=False)
     assert [r.lower for r in results[:3]] == pytest.approx(expected, abs=1e-6)
     assert_ordered(results, 4 * 0.5772 + 2 * 0.31416)
 
