@@ -53,7 +53,7 @@ def measure_gaps(tree: Tree, queries: Floats) -> Gaps:
         np.zeros(columns),
     )
     chunk = max(_CHUNK // tree.leaves.size, LANES)
-    run_chunks(lambda a, b: _measure(*gaps[:5], a, b), count, chunk)
+    run_chunks(lambda a, b: _measure(gaps, a, b), count, chunk)
     return gaps
 
 
@@ -61,25 +61,13 @@ def highest_by_gaps(gaps: Gaps, heights: Floats, slope: float) -> tuple[Floats, 
     """E and the winners, for (n,) heights by position."""
     _climb(heights, slope, gaps.levels, gaps.climbs)
     chunk = max(_CHUNK // (8 * len(gaps.climbs)), 256)
-    run_chunks(lambda a, b: _search(*gaps, a, b), len(gaps.queries), chunk)
+    run_chunks(lambda a, b: _search(gaps, a, b), len(gaps.queries), chunk)
     return heights[gaps.winners] - slope * gaps.distances, gaps.winners.copy()
 
 
-def chain_by_gaps(gaps: Gaps, slopes: Floats, gain: float, heights: Floats, winners: Array) -> None:
-    """`Sweep.chain`, with no return to Python between sweeps."""
-    _chain(*gaps, slopes, gain, heights, winners)
-
-
 @kernel
-def _measure(
-    queries: Floats,
-    leaves: Floats,
-    table: Floats,
-    winners: Ints,
-    distances: Floats,
-    start: int,
-    stop: int,
-) -> None:
+def _measure(gaps: Gaps, start: int, stop: int) -> None:
+    queries, leaves, table, winners, distances, _, _ = gaps
     width = queries.shape[1]
     for first in range(start, stop, LANES):  # these queries find each leaf in the cache
         for leaf in range(len(leaves)):
@@ -121,17 +109,8 @@ def _climb(heights: Floats, slope: float, levels: Floats, climbs: Floats) -> Non
 
 
 @kernel
-def _search(
-    queries: Floats,
-    leaves: Floats,
-    table: Floats,
-    winners: Ints,
-    distances: Floats,
-    levels: Floats,
-    climbs: Floats,
-    start: int,
-    stop: int,
-) -> None:
+def _search(gaps: Gaps, start: int, stop: int) -> None:
+    queries, leaves, table, winners, distances, levels, climbs = gaps
     width, columns = queries.shape[1], table.shape[1]
     roots = np.empty(LANES)
     for q in range(start, stop):
@@ -160,24 +139,13 @@ def _search(
 
 
 @kernel
-def _chain(
-    queries: Floats,
-    leaves: Floats,
-    table: Floats,
-    winners: Ints,
-    distances: Floats,
-    levels: Floats,
-    climbs: Floats,
-    slopes: Floats,
-    gain: float,
-    heights: Floats,
-    found: Array,
-) -> None:
-    for s in range(len(found)):
-        _climb(heights[s], slopes[s], levels, climbs)
-        whole = int(np.int64(0)), len(queries)
-        _search(queries, leaves, table, winners, distances, levels, climbs, *whole)
-        for k in range(len(queries)):
-            value = heights[s, np.uint64(winners[k])] - slopes[s] * distances[k]
+def chain_by_gaps(gaps: Gaps, slopes: Floats, gain: float, heights: Floats, winners: Array) -> None:
+    """`Sweep.chain`, with no return to Python between sweeps."""
+    count = len(gaps.queries)
+    for s in range(len(winners)):
+        _climb(heights[s], slopes[s], gaps.levels, gaps.climbs)
+        _search(gaps, int(np.int64(0)), count)  # a literal 0 would compile it a second time
+        for k in range(count):
+            value = heights[s, np.uint64(gaps.winners[k])] - slopes[s] * gaps.distances[k]
             heights[s + 1, k] += gain * value
-            found[s, k] = winners[k]
+            winners[s, k] = gaps.winners[k]
