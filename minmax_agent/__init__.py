@@ -11,31 +11,31 @@ if TYPE_CHECKING:
     from minmax_agent.agents.minmax import MinMaxAgent as MinMaxAgent
     from minmax_agent.agents.plan import Plan as Plan
     from minmax_agent.agents.saving import load_agent as load_agent
-    from minmax_agent.bounds.lipschitz import Lipschitz as Lipschitz
-    from minmax_agent.bounds.sequence import bound_return as bound_return
+    from minmax_agent.bounds.sequences.returns import bound_return as bound_return
+    from minmax_agent.claims.lipschitz import Lipschitz as Lipschitz
     from minmax_agent.data.batch import Batch as Batch
     from minmax_agent.data.collecting import collect as collect
     from minmax_agent.data.readers import read_batch as read_batch
     from minmax_agent.data.sampling import grid_states as grid_states
     from minmax_agent.data.sampling import uniform_states as uniform_states
-    from minmax_agent.evaluation.comparison import compare as compare
-    from minmax_agent.evaluation.offline import evaluate_offline as evaluate_offline
-    from minmax_agent.evaluation.offline import rank_offline as rank_offline
+    from minmax_agent.evaluation.comparison.study import compare as compare
+    from minmax_agent.evaluation.offline.evaluate import evaluate_offline as evaluate_offline
+    from minmax_agent.evaluation.offline.evaluate import rank_offline as rank_offline
 
 # Names load on first use, so that `minmax --help` does not wait for Numba.
 _HOMES = {
     "Batch": "data.batch",
     "FQIAgent": "agents.fqi",
-    "Lipschitz": "bounds.lipschitz",
+    "Lipschitz": "claims.lipschitz",
     "MinMaxAgent": "agents.minmax",
     "Plan": "agents.plan",
-    "bound_return": "bounds.sequence",
+    "bound_return": "bounds.sequences.returns",
     "collect": "data.collecting",
-    "compare": "evaluation.comparison",
-    "evaluate_offline": "evaluation.offline",
+    "compare": "evaluation.comparison.study",
+    "evaluate_offline": "evaluation.offline.evaluate",
     "grid_states": "data.sampling",
     "load_agent": "agents.saving",
-    "rank_offline": "evaluation.offline",
+    "rank_offline": "evaluation.offline.evaluate",
     "read_batch": "data.readers",
     "uniform_states": "data.sampling",
 }

@@ -10,10 +10,10 @@ import dataclasses
 import numpy as np
 
 from minmax_agent import Batch, MinMaxAgent, uniform_states
-from minmax_agent.bounds.digits import rounded_down
-from minmax_agent.evaluation.trials import Trial
+from minmax_agent.evaluation.comparison.episodes import Trial
 from minmax_agent.plots.figures import figure_format, save_figure
 from minmax_agent.plots.proofs import proved_return
+from minmax_agent.runtime.digits import rounded_down
 from minmax_envs.balance import Balance
 
 HORIZON = 100

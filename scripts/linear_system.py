@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator, ScalarFormatter
 
 from minmax_agent import Batch, MinMaxAgent, collect, compare, grid_states, uniform_states
-from minmax_agent.bounds.digits import rounded_down
-from minmax_agent.evaluation.results import Comparison
+from minmax_agent.evaluation.comparison.results import Comparison
 from minmax_agent.plots.figures import save_figure
+from minmax_agent.runtime.digits import rounded_down
 from minmax_envs.linear import Linear
 
 ENV = "minmax/Linear-v0"

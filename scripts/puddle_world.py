@@ -14,9 +14,9 @@ from matplotlib.patches import Rectangle
 from sklearn.ensemble import ExtraTreesRegressor
 
 from minmax_agent import Batch, FQIAgent, MinMaxAgent, collect, compare, grid_states
-from minmax_agent.bounds.digits import rounded_down
-from minmax_agent.evaluation.results import Run
+from minmax_agent.evaluation.comparison.results import Run
 from minmax_agent.plots.figures import save_figure
+from minmax_agent.runtime.digits import rounded_down
 from minmax_envs.puddle_world import HOLES, PuddleWorld, sample_states
 
 ENV = "minmax/PuddleWorld-v0"

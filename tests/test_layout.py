@@ -9,11 +9,12 @@ PACKAGE = Path(minmax_agent.__file__).parent
 
 # A part may import only from itself and from the parts on earlier lines.
 LAYERS = [
-    {"arrays"},
+    {"arrays", "errors"},
     {"arguments"},
     {"runtime"},
     {"geometry", "data"},
-    {"bounds"},
+    {"claims"},
+    {"bounds", "models"},
     {"planning"},
     {"agents"},
     {"plots"},

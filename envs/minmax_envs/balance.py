@@ -3,7 +3,7 @@
 import numpy as np
 
 from minmax_agent.arrays import Flags, Floats, Ints
-from minmax_agent.bounds.lipschitz import Lipschitz
+from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_envs.system import System
 
 _STEP = 0.2

@@ -6,7 +6,7 @@ import numpy as np
 
 from minmax_agent.arguments import check_count
 from minmax_agent.arrays import Flags, Floats, Ints
-from minmax_agent.bounds.lipschitz import Lipschitz
+from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_envs.system import System
 
 _CONTROLS = np.array([0.0, 0.1])

@@ -4,7 +4,7 @@ import numpy as np
 
 from minmax_agent.arguments import check_size
 from minmax_agent.arrays import Flags, Floats, Ints
-from minmax_agent.bounds.lipschitz import Lipschitz
+from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.data.sampling import grid_states
 from minmax_envs.system import System
 

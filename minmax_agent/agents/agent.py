@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from minmax_agent.agents.plan import FORECAST_STEPS, Forecast, Plan, Setting
 from minmax_agent.arguments import MAX_HORIZON, as_numbers, as_states, check_count, check_horizon
 from minmax_agent.arrays import Array, Flags, Floats, Ints
-from minmax_agent.bounds.lipschitz import Lipschitz
+from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.data.batch import Batch, check_batch
 from minmax_agent.data.storage import batch_arrays
 from minmax_agent.planning.protocol import (

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
-from minmax_agent.bounds.digits import rounded_down
-from minmax_agent.bounds.horizon import return_range
+from minmax_agent.claims.horizon import return_range
 from minmax_agent.planning.nearest import estimate_sequences
 from minmax_agent.planning.protocol import ClosedLoop, Problem, Sequences
+from minmax_agent.runtime.digits import rounded_down
 
 FORECAST_STEPS = 100  # of an endless policy, unless `plan` is given `steps`
 _SHOWN = 30  # actions, transitions or plans in print

@@ -3,7 +3,7 @@
 from minmax_agent.agents.fqi import FQIAgent
 from minmax_agent.agents.minmax import MinMaxAgent
 from minmax_agent.agents.table import TableAgent
-from minmax_agent.bounds.lipschitz import Lipschitz
+from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.data.storage import batch_from_arrays
 from minmax_agent.runtime.files import PathLike, read_archive
 

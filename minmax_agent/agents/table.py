@@ -6,7 +6,7 @@ from typing import Any, Self
 from minmax_agent.agents.agent import Agent, Fitted
 from minmax_agent.agents.plan import Setting
 from minmax_agent.arrays import Floats, Ints
-from minmax_agent.bounds.lipschitz import Lipschitz
+from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.data.batch import Batch
 from minmax_agent.planning.protocol import Planner, Problem
 

@@ -1,1 +1,1 @@
-"""The user's constants, their check, and the bounds on a given action sequence."""
+"""The proofs: of action sequences, and of feedback policies on cells."""

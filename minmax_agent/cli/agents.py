@@ -5,19 +5,19 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
-from minmax_agent.cli import options, values
+from minmax_agent.cli import claims, options, reading, values
 from minmax_agent.cli.options import grouped, option
 from minmax_agent.cli.printing import facts, show
 
 if TYPE_CHECKING:
     from minmax_agent.agents.agent import Agent
-    from minmax_agent.bounds.lipschitz import Lipschitz
+    from minmax_agent.claims.lipschitz import Lipschitz
     from minmax_agent.data.batch import Batch
 
 METHODS = "auto, local-model, cgrl, trust-region, lagrangian, exact, feedback or fqi"
 
 
-@grouped(read=options.log_reader, lipschitz=options.constants)
+@grouped(read=reading.log_reader, lipschitz=claims.constants)
 def fit(
     read: Callable[[], "Batch"],
     output: options.Output,
@@ -73,7 +73,7 @@ def plan(
     """
     from minmax_agent.agents.minmax import MinMaxAgent
     from minmax_agent.agents.saving import load_agent
-    from minmax_agent.bounds.digits import rounded_up
+    from minmax_agent.runtime.digits import rounded_up
 
     loaded = load_agent(agent)
     state = values.one_start(start, loaded.batch)
@@ -107,10 +107,10 @@ def run(
     """
     from minmax_agent.agents.saving import load_agent
     from minmax_agent.arguments import check_count
-    from minmax_agent.bounds.digits import rounded_down
-    from minmax_agent.evaluation.entrants import measured_objective
-    from minmax_agent.evaluation.results import mean_interval
-    from minmax_agent.evaluation.trials import Trial
+    from minmax_agent.evaluation.comparison.agents import measured_objective
+    from minmax_agent.evaluation.comparison.episodes import Trial
+    from minmax_agent.evaluation.comparison.results import mean_interval
+    from minmax_agent.runtime.digits import rounded_down
 
     loaded = load_agent(agent)
     objective = measured_objective([loaded], horizon, gamma)

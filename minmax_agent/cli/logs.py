@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
-from minmax_agent.cli import options, values
+from minmax_agent.cli import options, reading, values
 from minmax_agent.cli.options import grouped, option
 from minmax_agent.cli.printing import show
 
@@ -40,7 +40,7 @@ def collect(
     show({"output": output, "transitions": len(batch)}, f"Saved {batch} in {output}", as_json)
 
 
-@grouped(read=options.log_reader)
+@grouped(read=reading.log_reader)
 def inspect(
     read: Callable[[], "Batch"],
     plot: Annotated[str | None, option("Draw the log in this picture.", "FILE")] = None,

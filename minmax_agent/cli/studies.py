@@ -5,17 +5,17 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
-from minmax_agent.cli import options, values
+from minmax_agent.cli import claims, options, reading, values
 from minmax_agent.cli.agents import METHODS, new_agent
 from minmax_agent.cli.options import grouped, option
 from minmax_agent.cli.printing import show
 
 if TYPE_CHECKING:
-    from minmax_agent.bounds.lipschitz import Lipschitz
+    from minmax_agent.claims.lipschitz import Lipschitz
     from minmax_agent.data.batch import Batch
 
 
-@grouped(read=options.log_reader, lipschitz=options.constants)
+@grouped(read=reading.log_reader, lipschitz=claims.constants)
 def bound(
     read: Callable[[], "Batch"],
     start: Annotated[str, option("The state to play from.", "X,X")],
@@ -32,7 +32,7 @@ def bound(
     Example:
       minmax bound linear.npz --start 0.5772,0.5772 --actions 1,0 --dynamics 1 --reward 1.42
     """
-    from minmax_agent.bounds.sequence import bound_return
+    from minmax_agent.bounds.sequences.returns import bound_return
 
     if lipschitz is None:
         raise ValueError("A proof needs both constants; pass --dynamics and --reward.")
@@ -44,7 +44,7 @@ def bound(
     show(asdict(bounds), f"{bounds}\n  assuming    {lipschitz}", as_json)
 
 
-@grouped(read=options.log_reader, lipschitz=options.constants)
+@grouped(read=reading.log_reader, lipschitz=claims.constants)
 def evaluate(
     read: Callable[[], "Batch"],
     lipschitz: "Lipschitz | None",
@@ -71,7 +71,7 @@ def evaluate(
     Example:
       minmax evaluate batch.npz --policy agent.npz --horizon 20
     """
-    from minmax_agent.evaluation.offline import rank_offline
+    from minmax_agent.evaluation.offline.evaluate import rank_offline
 
     if not policy and not actions:
         raise ValueError("There is nothing to evaluate; pass --policy or --actions.")
@@ -102,7 +102,7 @@ def evaluate(
         best.table.save(table)
 
 
-@grouped(make=options.env_maker, lipschitz=options.constants)
+@grouped(make=options.env_maker, lipschitz=claims.constants)
 def compare(
     make: Callable[[], Any],
     sizes: Annotated[str, option("The batch sizes.", "N,N")],
@@ -136,7 +136,7 @@ def compare(
     Example:
       minmax compare CartPole-v1 --sizes 200,500 --seeds 2 --baselines behaviour --csv table.csv
     """
-    from minmax_agent.evaluation import comparison
+    from minmax_agent.evaluation.comparison import study
 
     options.check_outputs(force, csv, plot)
     options.check_picture(plot)
@@ -145,7 +145,7 @@ def compare(
         for method in values.items(methods)
     ]
     with _cluster(scheduler):
-        found = comparison.compare(
+        found = study.compare(
             agents,
             make,
             values.counts("--sizes", sizes),

@@ -10,14 +10,14 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from minmax_agent.arrays import Floats
-from minmax_agent.bounds.consistency import smallest_constants
-from minmax_agent.bounds.digits import rounded_up
-from minmax_agent.bounds.lipschitz import Lipschitz
-from minmax_agent.bounds.premises import Premises
+from minmax_agent.claims.consistency import smallest_constants
+from minmax_agent.claims.lipschitz import Lipschitz
+from minmax_agent.claims.premises import Premises
 from minmax_agent.data.batch import Batch
 from minmax_agent.data.grouping import by_action, sample
 from minmax_agent.data.rounding import last_decimal
 from minmax_agent.evaluation.suspects import ActionRows, missed_ends, steep_pairs
+from minmax_agent.runtime.digits import rounded_up
 from minmax_agent.runtime.progress import track
 from minmax_agent.runtime.text import aligned
 

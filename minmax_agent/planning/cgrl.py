@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
-from minmax_agent.bounds.cgrl import endless_stage, stage_table
-from minmax_agent.bounds.endless import settle
+from minmax_agent.bounds.sequences.cgrl import endless_stage, stage_table
+from minmax_agent.bounds.sequences.fixed_point import settle
 from minmax_agent.geometry.envelope import Cones, envelope, raise_cones
 from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.geometry.tree import build_tree

@@ -11,8 +11,8 @@ from typing import Any, Self
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
-from minmax_agent.bounds.lipschitz import Lipschitz
-from minmax_agent.bounds.premises import Premises
+from minmax_agent.claims.lipschitz import Lipschitz
+from minmax_agent.claims.premises import Premises
 from minmax_agent.data.batch import Batch
 from minmax_agent.planning.forest import BYTES_PER_NODE, Forest
 from minmax_agent.planning.nearest import nearest_step

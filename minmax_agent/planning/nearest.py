@@ -3,7 +3,7 @@
 import numpy as np
 
 from minmax_agent.arrays import Floats, Ints
-from minmax_agent.bounds.premises import Premises
+from minmax_agent.claims.premises import Premises
 from minmax_agent.data.grouping import by_action
 from minmax_agent.geometry.envelope import envelope
 

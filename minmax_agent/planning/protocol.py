@@ -13,9 +13,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Floats, Ints
-from minmax_agent.bounds.consistency import checked_premises
-from minmax_agent.bounds.lipschitz import Lipschitz
-from minmax_agent.bounds.premises import Premises
+from minmax_agent.claims.consistency import checked_premises
+from minmax_agent.claims.lipschitz import Lipschitz
+from minmax_agent.claims.premises import Premises
 from minmax_agent.data.batch import Batch
 
 

@@ -14,8 +14,8 @@ from sklearn.ensemble import ExtraTreesRegressor
 from benchmarks import tasks
 from benchmarks.measuring import table
 from minmax_agent import Batch, MinMaxAgent, collect, evaluate_offline, uniform_states
+from minmax_agent.evaluation.comparison.episodes import Trial
 from minmax_agent.evaluation.dqn import DQNAgent
-from minmax_agent.evaluation.trials import Trial
 from minmax_envs.puddle_world import PuddleWorld
 
 SEED = 7

@@ -13,9 +13,9 @@ from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from benchmarks.measuring import seconds, table
 from minmax_agent import Batch, Lipschitz, MinMaxAgent, collect
 from minmax_agent.arrays import Flags, Floats, Ints
-from minmax_agent.bounds.digits import rounded_down
-from minmax_agent.bounds.horizon import return_range
+from minmax_agent.claims.horizon import return_range
 from minmax_agent.planning.feedback import Feedback
+from minmax_agent.runtime.digits import rounded_down
 from minmax_envs.balance import Balance
 
 SEEDS = range(100, 105)

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.measuring import seconds, table
 from benchmarks.tasks import ACROBOT, CAR_ON_HILL, EXPERT_TASKS, TASKS, Task
 from minmax_agent import FQIAgent, MinMaxAgent, compare
-from minmax_agent.evaluation.results import Run
+from minmax_agent.evaluation.comparison.results import Run
 
 SEEDS = range(100, 105)
 STACK = 1000

@@ -172,7 +172,7 @@ def test_an_endless_ceiling_settles_in_few_sweeps(monkeypatch):
     moved = states + 0.07 * rng.normal(size=(4, 2))[actions]
     batch, lipschitz = Batch(states, actions, np.sin(5 * states[:, 0]), moved), Lipschitz(1, 15)
     agent = MinMaxAgent(None, lipschitz, gamma=0.95).fit(batch)
-    monkeypatch.setattr("minmax_agent.bounds.endless._MOST_SWEEPS", 25)
+    monkeypatch.setattr("minmax_agent.bounds.sequences.fixed_point._MOST_SWEEPS", 25)
     expected = dense.ceiling(batch, lipschitz, states[:5], 550, 0.95)
     np.testing.assert_allclose(agent.upper_bound(states[:5]), expected, rtol=1e-9)
 

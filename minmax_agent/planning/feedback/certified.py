@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
-from minmax_agent.bounds.cell_returns import CellReturns
-from minmax_agent.bounds.cell_steps import cell_steps
+from minmax_agent.bounds.cells.returns import CellReturns
+from minmax_agent.bounds.cells.steps import cell_steps
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.planning.feedback.focus import focused_grid
 from minmax_agent.planning.feedback.layout import lay_out, table_type

@@ -3,7 +3,7 @@
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats
-from minmax_agent.bounds.cell_steps import STAYS, CellSteps
+from minmax_agent.bounds.cells.steps import STAYS, CellSteps
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.planning.feedback.layout import Layout
 from minmax_agent.planning.protocol import Problem

@@ -7,8 +7,8 @@ import numpy as np
 
 from minmax_agent.arguments import check_box, check_finite
 from minmax_agent.arrays import Floats, Ints
-from minmax_agent.bounds.cell_steps import continuing_box
-from minmax_agent.geometry.cubes import LEVELS, stretches, strips
+from minmax_agent.bounds.cells.cubes import LEVELS, stretches, strips
+from minmax_agent.bounds.cells.steps import continuing_box
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.planning.protocol import Problem
 from minmax_agent.runtime.memory import require_memory

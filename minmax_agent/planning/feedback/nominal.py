@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Floats, Ints
-from minmax_agent.bounds.cell_steps import continuing_box
-from minmax_agent.bounds.horizon import discounted_steps
+from minmax_agent.bounds.cells.steps import continuing_box
+from minmax_agent.claims.horizon import discounted_steps
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.planning.protocol import Problem
 from minmax_agent.runtime.compilation import kernel

@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats
-from minmax_agent.bounds.drift import padded_slopes
-from minmax_agent.bounds.horizon import discounted_steps
-from minmax_agent.bounds.refuge import Drifts, Refuge, find_refuge, tabulate_drifts
+from minmax_agent.bounds.cells.drift import padded_slopes
+from minmax_agent.bounds.cells.invariant_set import Drifts, Refuge, find_refuge, tabulate_drifts
+from minmax_agent.claims.horizon import discounted_steps
 from minmax_agent.planning.feedback.layout import Layout, cell_counts, even_grid
 from minmax_agent.planning.feedback.tabled import grid_arrays, stored_grid
 from minmax_agent.planning.protocol import Problem, stored

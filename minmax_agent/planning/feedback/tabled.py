@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
-from minmax_agent.bounds.horizon import return_range
+from minmax_agent.claims.horizon import return_range
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.planning.feedback.layout import MOST_PER_AXIS
 from minmax_agent.planning.feedback.nominal import Nominal

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
-from minmax_agent.bounds.horizon import discounted_steps
+from minmax_agent.claims.horizon import discounted_steps
 from minmax_agent.data.grouping import group_sums
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import Tree, build_tree

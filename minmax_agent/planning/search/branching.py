@@ -14,8 +14,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from minmax_agent.arrays import Floats
-from minmax_agent.bounds.premises import Premises
-from minmax_agent.bounds.trust_region import Balls, Region, next_balls, reach
+from minmax_agent.bounds.sequences.trust_region import Balls, Region, next_balls, reach
+from minmax_agent.claims.premises import Premises
 from minmax_agent.geometry.envelope import drop
 from minmax_agent.planning.search.outlook import outlook_slopes
 from minmax_agent.runtime.progress import track

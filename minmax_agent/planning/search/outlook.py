@@ -11,8 +11,8 @@ and the floor on the reward n stages after stage t is at most max_k [O_n(k) − 
 import numpy as np
 
 from minmax_agent.arrays import Floats
-from minmax_agent.bounds.premises import Premises
-from minmax_agent.bounds.trust_region import next_radii, reward_radii
+from minmax_agent.bounds.sequences.trust_region import next_radii, reward_radii
+from minmax_agent.claims.premises import Premises
 from minmax_agent.geometry.envelope import drop, raise_cones
 from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.geometry.tree import build_tree

@@ -7,9 +7,9 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
-from minmax_agent.bounds.ceiling import Ceiling
-from minmax_agent.bounds.prover import TIME_LIMIT, Proof, Prover, check_reach
-from minmax_agent.bounds.trust_region import reward_floors
+from minmax_agent.bounds.sequences.prover import TIME_LIMIT, Proof, Prover, check_reach
+from minmax_agent.bounds.sequences.trust_region import reward_floors
+from minmax_agent.bounds.sequences.upper_bound import Ceiling
 from minmax_agent.planning.cgrl import Cgrl
 from minmax_agent.planning.protocol import OpenLoop, Problem, Sequences, stored
 from minmax_agent.planning.search.branching import Actions, Branching, Outlook, Scored

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from minmax_agent.arrays import Floats
-from minmax_agent.bounds.cgrl import stages
-from minmax_agent.bounds.premises import Premises
-from minmax_agent.bounds.trust_region import Balls, next_balls, reach, reward_floors
+from minmax_agent.bounds.sequences.cgrl import stages
+from minmax_agent.bounds.sequences.trust_region import Balls, next_balls, reach, reward_floors
+from minmax_agent.claims.premises import Premises
 from minmax_agent.geometry.envelope import drop
 from minmax_agent.planning.search.branching import Actions, charge
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from minmax_agent import Batch, Lipschitz, grid_states
-from minmax_agent.bounds.horizon import return_range
+from minmax_agent.claims.horizon import return_range
 from minmax_agent.planning.feedback import Feedback, certify
 from minmax_agent.planning.protocol import Problem
 from tests.adversary import attacked_returns, awkward_starts, random_task, violations

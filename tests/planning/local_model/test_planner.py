@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from minmax_agent import Batch, MinMaxAgent, collect, load_agent
-from minmax_agent.evaluation.trials import Trial
+from minmax_agent.evaluation.comparison.episodes import Trial
 from minmax_agent.planning.local_model.fitting import choose
 from minmax_agent.planning.local_model.rehearsal import Rehearsal
 from minmax_envs.puddle_world import sample_states

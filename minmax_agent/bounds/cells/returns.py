@@ -1,0 +1,132 @@
+"""Proved returns from every cell, over a horizon of any length, by the game of `cell_game.py`.
+
+A long horizon is not played out. Under one table, if p more steps add at least G(C) to the value of
+everything that C can reach, then the next p add at least γ^p·G(C) to C's, and so on for ever.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Floats
+from minmax_agent.bounds.cells.game import CellGame
+from minmax_agent.bounds.cells.steps import CellSteps
+from minmax_agent.claims.horizon import discounted_steps, return_range
+from minmax_agent.claims.lipschitz import Lipschitz
+from minmax_agent.geometry.grid import Grid
+from minmax_agent.runtime.progress import track
+
+_WINDOW = 24  # p; many short periods divide it
+_MOST_WINDOWS = 80
+_STEADY = 1e-3  # the change from one window's gains to the next's, relative to the first's
+
+
+class CellReturns:
+    """Floors on the return for row 0 of the rewards, and on the negated return for row 1."""
+
+    def __init__(
+        self, grid: Grid, steps: CellSteps, lipschitz: Lipschitz, gamma: float, row: int = 0
+    ) -> None:
+        self._game, self._rewards = CellGame(grid, steps), steps.rewards[row]
+        self._lipschitz, self._gamma, self._row = lipschitz, gamma, row
+
+    def best(self, horizon: int | None, favourites: Array, room: int) -> tuple[Array, Floats]:
+        """The best policy found, as at most `room` tables, and its (cells,) floors.
+
+        With N steps left it plays table N − 1, or the last one if there are fewer.
+        """
+        horizon = horizon if self._gamma else 1
+        tables = np.empty((min(horizon or 1, room), len(favourites)), dtype=favourites.dtype)
+        table, values = favourites.copy(), np.zeros(len(favourites))
+        for done in track(range(len(tables)), "Proving returns"):
+            before, values = values, self._step(values, done, table, favourites)
+            tables[done] = table
+            if self._outside(done) == self._outside(horizon) and np.array_equal(before, values):
+                return tables[: done + 1], values  # every later stage is this one again
+        if horizon == len(tables):
+            return tables, values
+        done = len(tables)
+        for values, done, _ in self._windows(values, done, horizon, table, favourites):  # noqa: B007, B020
+            pass
+        tables[-1] = table
+        if horizon is None:  # the bound on what is left holds from any values
+            return tables, self._held(values, done, None, table)
+        return tables, self._held(before, len(tables) - 1, horizon, table)
+
+    def of(self, table: Array, horizon: int | None) -> Floats:
+        """The (cells,) floors of playing one table of columns at every step."""
+        return self._held(np.zeros(len(table)), 0, horizon if self._gamma else 1, table)
+
+    def _outside(self, steps: int | None) -> float:
+        return (1, -1)[self._row] * return_range(self._lipschitz, steps, self._gamma)[self._row]
+
+    def _step(
+        self, values: Floats, done: int, table: Array, favourites: Array | None = None
+    ) -> Floats:
+        gamma = self._gamma if done else 1.0  # every later value is 0, and γ may be
+        return self._game.play(self._rewards, gamma, values, self._outside(done), table, favourites)
+
+    def _windows(
+        self,
+        values: Floats,
+        done: int,
+        horizon: int | None,
+        table: Array,
+        favourites: Array | None = None,
+    ) -> Iterator[tuple[Floats, int, Floats]]:
+        """Play whole windows while they fit, or until their gains are steady.
+
+        Yields the values, the steps done and the window's gains.
+        """
+        left = math.inf if horizon is None else (horizon - done) // _WINDOW
+        gains: Floats | None = None
+        size = 0.0
+        for _ in track(iter(range(int(min(left, _MOST_WINDOWS)))), "Proving a long return"):
+            before, earlier = values, gains
+            for _ in range(_WINDOW):
+                values, done = self._step(values, done, table, favourites), done + 1
+            gains = _gains(before, values)
+            yield values, done, gains
+            proved = np.isfinite(gains)
+            size = size or np.abs(gains[proved]).max(initial=0)
+            if earlier is not None and (proved == np.isfinite(earlier)).all():
+                change = gains[proved] - self._gamma**_WINDOW * earlier[proved]
+                if np.abs(change).max(initial=0) <= _STEADY * size:
+                    return
+
+    def _held(self, values: Floats, done: int, horizon: int | None, table: Array) -> Floats:
+        """Carry the values of `done` steps on to the horizon under one table."""
+        # A short horizon is played out, since that is exact.
+        left = 0 if horizon is None else horizon - done
+        for _ in track(range(left if left <= 8 * _WINDOW else left % _WINDOW), "Proving returns"):
+            values, done = self._step(values, done, table), done + 1
+        for values, done, gains in self._windows(values, done, horizon, table):  # noqa: B007, B020
+            pass
+        if done == horizon:
+            return values
+        shrink = self._gamma**_WINDOW
+        windows = None if horizon is None else (horizon - done) // _WINDOW
+        weight = shrink * discounted_steps(windows, shrink)
+        least = self._least_reachable(gains, done, table)
+        rest = np.multiply(weight, least, out=least, where=np.isfinite(least))
+        return np.maximum(values + rest, self._outside(horizon))
+
+    def _least_reachable(self, gains: Floats, done: int, table: Array) -> Floats:
+        """G: the least gain of the last window over all that each cell can reach."""
+        outside = float(_gains(*np.array([self._outside(done - _WINDOW), self._outside(done)])))
+        if self._lipschitz.continues_in is not None:
+            outside = min(outside, 0.0)
+        nothing = np.zeros_like(self._rewards)
+        while True:
+            least = np.minimum(gains, self._game.play(nothing, 1.0, gains, outside, table))
+            if np.array_equal(least, gains):
+                return least
+            gains = least
+
+
+def _gains(before: Floats, after: Floats) -> Floats:
+    """after − before, or -inf where either is not finite."""
+    with np.errstate(invalid="ignore"):
+        gains = after - before
+    return np.where(np.isfinite(gains), gains, -math.inf)

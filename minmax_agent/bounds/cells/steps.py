@@ -1,0 +1,195 @@
+"""What one step can do from anywhere in a cell, for each action: proofs.
+
+Take the errors e and e_r, a cell's centre c and half-widths h, and δ_k, its farthest from x_k. Then
+
+    the reward is within L_ρ·(δ_k + e) + 2e_r of r_k, and the next state within L_f·(δ_k + e) + 2e
+    of y_k;
+    f(c) is within L_f·(‖c − x_k‖ + e) + e of y_k, and within the bounds of `drift.py`;
+    coordinate i of the next state is within min(L_f·‖h‖, h_i + Σ_j slopes_ij·h_j) + e of f(c)'s.
+"""
+
+import math
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.bounds.cells.balls import Balls, shared_boxes
+from minmax_agent.bounds.cells.cubes import cover, strips, trim
+from minmax_agent.bounds.cells.drift import drift_bounds, padded_error, padded_slopes
+from minmax_agent.claims.consistency import ROUNDING, TOLERANCE
+from minmax_agent.claims.premises import Premises
+from minmax_agent.geometry.envelope import raise_cones
+from minmax_agent.geometry.grid import Grid
+from minmax_agent.geometry.neighbours import nearest
+from minmax_agent.geometry.sweep import Sweep
+from minmax_agent.geometry.tree import build_tree
+from minmax_agent.runtime.progress import track
+from minmax_agent.runtime.threads import run_chunks
+
+# What a step may do, as bits: reach a cell, end the episode, go on outside the region.
+STAYS, ENDS, LEAVES = 1, 2, 4
+
+_CHUNK = 4096  # cells
+_NEIGHBOURS = 24  # far ones still help, along a direction that f stretches by nearly L_f
+
+
+class CellSteps(NamedTuple):
+    """Each array has a row per cell, and a column per action or one for the cell's given action."""
+
+    rewards: Floats  # (signs, cells, columns) floors on sign × the reward
+    fates: Array  # (cells, columns) uint8: STAYS, ENDS and LEAVES
+    boxes: Array  # (cells, columns, 2, d) uint16: the first and last places that a step may reach
+    levels: Array  # (cells, columns) uint8: of the cubes that cover that box, as in `cubes.py`
+    trims: Array  # (cells, columns, strips, 2) uint8: the ends of its strips that are out of reach
+    nearest: Array  # (cells, columns) int32: a batch row near the cell, for estimates
+
+
+def cell_steps(premises: Premises, grid: Grid, table: Array | None = None) -> CellSteps:
+    """The steps of every action, with the sign 1; or of a table's action, with the signs 1, −1."""
+    signs = (1.0,) if table is None else (1.0, -1.0)
+    shape = (grid.size, len(premises.labels) if table is None else 1)
+    steps = CellSteps(
+        np.empty((len(signs), *shape)),
+        np.empty(shape, dtype=np.uint8),
+        np.empty((*shape, 2, len(grid.shape)), dtype=np.uint16),
+        np.empty(shape, dtype=np.uint8),
+        np.empty((*shape, strips(len(grid.shape)), 2), dtype=np.uint8),
+        np.empty(shape, dtype=np.int32),
+    )
+
+    def work(prover: _Prover, cells: Ints, column: int, first: int, last: int) -> None:
+        some = cells[first:last]
+        with np.errstate(over="ignore"):  # a bound that overflows says nothing, rightly
+            rewards, *others = prover.steps(grid.unravel(some))
+        steps.rewards[:, some, column] = rewards
+        for array, part in zip(steps[1:], others, strict=True):
+            array[some, column] = part
+
+    chunk = min(_CHUNK, max(grid.size // 32, 256))
+    for action in track(range(len(premises.labels)), "Bounding each cell's step"):
+        cells = np.arange(grid.size) if table is None else np.flatnonzero(table == action)
+        if len(cells):
+            prover, column = _Prover(premises, grid, action, signs), action * (table is None)
+            run_chunks(partial(work, prover, cells, column), len(cells), chunk)
+    return steps
+
+
+def continuing_box(premises: Premises) -> tuple[Floats, Floats]:
+    """The (d,) corners of `continues_in`, infinite if there is none."""
+    low, high = premises.lipschitz.continues_in or (-math.inf, math.inf)
+    return np.full(len(premises.scale), low), np.full(len(premises.scale), high)
+
+
+class _Prover:
+    """Bounds the steps of one action. Centres and half-widths are (n, d) and scaled."""
+
+    def __init__(self, premises: Premises, grid: Grid, action: int, signs: tuple[float, ...]):
+        self._premises, self._grid, self._action = premises, grid, action
+        self._group = group = premises.groups[action]
+        self._error = padded_error(premises, grid)
+        self._slope = premises.lipschitz.dynamics * (1 + TOLERANCE)
+        self._cones = {sign: raise_cones(group.tree, sign * group.rewards) for sign in signs}
+        self._drifts = [
+            np.broadcast_to(
+                drift_bounds(premises, action, i, grid.middles(), self._error), (2, *grid.shape)
+            )
+            for i in range(len(premises.lipschitz.slopes or ()))
+        ]
+        known = ~np.isnan(group.next_states.sum(axis=1))
+        # If no transition says where it went, one stands in, with a ball that holds everything.
+        self._margin = self._error if known.any() else math.inf
+        known[0] |= not known.any()
+        self._rows, self._states = group.rows[known], group.states[known]
+        self._next_states = np.nan_to_num(group.next_states[known])
+        self._tree = build_tree(self._states)
+
+    def steps(self, places: Ints) -> CellSteps:
+        """The steps from the cells at (n, d) places, without the axis of columns."""
+        grid, scale, width = self._grid, self._premises.scale, places.shape[1]
+        low, high = grid.corners(places)
+        centres, halves = (low + high) / 2 / scale, (high - low) / 2 / scale
+        rewards = np.array([self._least_rewards(centres, halves, sign) for sign in self._cones])
+        distances, chosen = nearest(self._tree, centres, _NEIGHBOURS)
+        low, high = self._images(places, centres, self._balls(chosen, distances, 0.0))
+        spread = self._spread(halves)
+        fates, boxes = _landing(
+            self._premises, grid, (low - spread) * scale, (high + spread) * scale
+        )
+
+        levels, trims = cover(grid, boxes), np.empty((len(places), 0, 2), dtype=np.uint8)
+        if strips(width):
+            balls = self._balls(chosen, self._farthest(chosen, centres, halves), self._error)
+            trims = trim(grid, scale, boxes, levels, balls)
+        return CellSteps(rewards, fates, boxes, levels, trims, self._rows[chosen[:, 0]])
+
+    def _farthest(self, chosen: Ints, centres: Floats, halves: Floats) -> Floats:
+        """(n, k) δ_k, an axis at a time, which is far faster than all at once."""
+        squares = np.zeros(chosen.shape)
+        for states, centre, half in zip(self._states.T, centres.T, halves.T, strict=True):
+            squares += (np.abs(states[chosen] - centre[:, None]) + half[:, None]) ** 2
+        return np.sqrt(squares)
+
+    def _least_rewards(self, centres: Floats, halves: Floats, sign: float) -> Floats:
+        premises, group = self._premises, self._group
+        slope = premises.lipschitz.reward * (1 + TOLERANCE)
+        _, best = Sweep(centres, np.arange(len(centres))).over(self._cones[sign], slope)
+        farthest = _lengths(np.abs(centres - group.states[best]) + halves)
+        least = sign * group.rewards[best] - 2 * premises.reward_error
+        least -= slope * (farthest + self._error)
+        declared = sign * np.array(premises.lipschitz.reward_range or (-math.inf, math.inf))
+        clipped: Floats = np.clip(least, declared.min(), declared.max())
+        return clipped
+
+    def _balls(self, chosen: Ints, distances: Floats, disturbance: float) -> Balls:
+        radii = self._slope * (distances + self._error) + (self._margin + disturbance)
+        return Balls(self._next_states, chosen, radii)
+
+    def _images(self, places: Ints, centres: Floats, balls: Balls) -> tuple[Floats, Floats]:
+        """A box around f at each centre."""
+        scale = self._premises.scale
+        low, high = shared_boxes(balls)
+        for i, drift in enumerate(self._drifts):
+            fall, rise = drift[(slice(None), *places.T)] / scale[i]
+            low[:, i] = np.maximum(low[:, i], centres[:, i] - fall)
+            high[:, i] = np.minimum(high[:, i], centres[:, i] + rise)
+        if (low > high).any():
+            state = centres[(low > high).any(axis=1).argmax()] * scale
+            claims = "dynamics or slopes" if self._drifts else "dynamics"
+            raise ValueError(
+                f"The data contradict {claims}: no next state of {state.tolist()} under the action "
+                f"{self._premises.labels[self._action].item()!r} fits all the transitions near it. "
+                f"Raise {claims}, or state_error if the log is noisy or rounded."
+            )
+        return low, high
+
+    def _spread(self, halves: Floats) -> Floats:
+        """How far each coordinate of a next state can be from that of f at the centre."""
+        spread, scale = self._slope * _lengths(halves)[:, None], self._premises.scale
+        if self._drifts:
+            slopes = padded_slopes(self._premises) * scale / scale[:, None]
+            spread = np.minimum(spread, halves + np.einsum("nj,ij->ni", halves, slopes))
+        padded: Floats = spread * (1 + ROUNDING) + self._error
+        return padded
+
+
+def _lengths(vectors: Floats) -> Floats:
+    lengths: Floats = np.sqrt(np.einsum("...j,...j->...", vectors, vectors))
+    return lengths
+
+
+def _landing(premises: Premises, grid: Grid, low: Floats, high: Floats) -> tuple[Array, Ints]:
+    """The fates of the next states from `low` to `high`, and the places that they may reach.
+
+    A step that may leave the region is given no cells, since none is worth less than the outside.
+    """
+    first, last = continuing_box(premises)
+    ends = ((low < first) | (high > last)).any(axis=1)
+    low, high = np.maximum(low, first), np.minimum(high, last)
+    goes_on = ~(low > high).any(axis=1)
+    stays = goes_on & ((low >= grid.low) & (high <= grid.high)).all(axis=1)
+    fates = np.asarray(STAYS * stays + ENDS * ends + LEAVES * (goes_on & ~stays))
+    boxes = np.stack([grid.places(low), grid.places(high)], axis=1)
+    boxes[~stays] = 0
+    return fates, boxes

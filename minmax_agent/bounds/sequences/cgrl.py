@@ -1,0 +1,74 @@
+"""The CGRL bound (Fonteneau, Murphy, Wehenkel and Ernst, 2010). With N steps left,
+
+    L_N = L_ρ + γ·L_f·L_{N−1}          W_N(k) = r_k − m_N + γ·V_{N−1}(y_k)
+    V_N(x) = max_k [ W_N(k) − L_N·‖x − x_k‖ ],
+
+where V_0 = 0, L_0 = 0, and the margin m_N = 2e_r + L_N·e + 2γ·L_{N−1}·e pays for the errors.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from minmax_agent.arrays import Floats, Ints
+from minmax_agent.claims.premises import Premises
+from minmax_agent.geometry.envelope import envelope, raise_cones
+from minmax_agent.geometry.sweep import Sweep
+from minmax_agent.runtime.compilation import kernel
+from minmax_agent.runtime.progress import track
+
+
+class Stage(NamedTuple):
+    """L_N and m_N. Either may have overflowed to inf."""
+
+    slope: float
+    margin: float
+
+    def heights(self, rewards: Floats, gamma: float, later: Floats | float) -> Floats:
+        """W_N from V_{N−1} at the next states."""
+        with np.errstate(over="ignore"):
+            return rewards + (gamma * later - self.margin if gamma else -self.margin)
+
+
+def stage_table(premises: Premises, steps: int, gamma: float, later_slope: float = 0.0) -> Floats:
+    """(2, steps) L_N and m_N, for N = 1 … steps after a stage of `later_slope`."""
+    lipschitz, table = premises.lipschitz, np.empty((2, steps))
+    claims = lipschitz.dynamics, lipschitz.reward, premises.state_error, premises.reward_error
+    _fill_stages(claims, float(gamma), later_slope, table)
+    return table
+
+
+@kernel
+def _fill_stages(claims: tuple[float, ...], gamma: float, later: float, table: Floats) -> None:
+    dynamics, reward, error, reward_error = claims
+    for step in range(table.shape[1]):
+        slope = reward + (gamma * dynamics * later if gamma * dynamics else 0.0)
+        drift = error * (slope + 2 * gamma * later) if error else 0.0
+        table[0, step], table[1, step], later = slope, 2 * reward_error + drift, slope
+
+
+def stages(premises: Premises, steps: int, gamma: float) -> list[Stage]:
+    """The stages for N = 1 … steps."""
+    return list(map(Stage, *stage_table(premises, steps, gamma).tolist()))
+
+
+def endless_stage(premises: Premises, gamma: float) -> Stage:
+    """The limit of the stages, which needs γ·L_f < 1."""
+    limit = premises.lipschitz.reward / (1 - gamma * premises.lipschitz.dynamics)
+    return Stage(*stage_table(premises, 1, gamma, limit).ravel().tolist())
+
+
+def cgrl_bound(
+    premises: Premises, start: Floats, actions: Ints, gamma: float, sign: float = 1.0
+) -> float:
+    """A proved floor on sign × the return of the (T,) action indices from the scaled (d,) start."""
+    played = [premises.groups[action] for action in actions]
+    sweeps = {action: Sweep(premises.groups[action].next_states) for action in set(actions[:-1])}
+    later: Floats | float = 0.0
+    for steps, stage in enumerate(track(stages(premises, len(actions), gamma), "CGRL bound"), 1):
+        group = played[-steps]
+        cones = raise_cones(group.tree, stage.heights(sign * group.rewards, gamma, later))
+        if steps < len(actions):
+            sweep = sweeps[actions[-steps - 1]]
+            later, _ = sweep.over(cones, stage.slope)
+    return float(envelope(cones, stage.slope, start[None])[0][0])

@@ -1,0 +1,143 @@
+"""Proved bounds on the return of a given action sequence."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from minmax_agent.arguments import as_states, check_choice, check_horizon, check_size
+from minmax_agent.arrays import Floats, Ints
+from minmax_agent.bounds.sequences.prover import METHODS, TIME_LIMIT, Proof, Prover, check_reach
+from minmax_agent.claims.consistency import checked_premises
+from minmax_agent.claims.horizon import return_range
+from minmax_agent.claims.lipschitz import Lipschitz
+from minmax_agent.claims.premises import Premises
+from minmax_agent.data.batch import Batch, check_batch
+from minmax_agent.data.labels import find_labels
+from minmax_agent.runtime.digits import rounded_down, rounded_up
+
+
+@dataclass(frozen=True, eq=False)
+class Trajectory:
+    """States (T, d) and rewards (T,) that the batch and the constants allow, and their return."""
+
+    states: Floats
+    rewards: Floats
+    total: float
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bounds:
+    """Proofs on the return of one sequence from one start.
+
+    Attributes:
+        lower, upper: no system that fits the batch and the constants pays less, or more.
+        proved_by, upper_proved_by: the method whose bound each is. It is weaker than the one asked
+            for where that gained nothing, "reward_range" for a trivial bound, or "nothing".
+        complete: false if a solver failed or ran out of time. The bounds hold all the same.
+        worst_case: for "exact", the worst trajectory found, if any.
+    """
+
+    lower: float
+    upper: float
+    proved_by: str
+    upper_proved_by: str
+    complete: bool
+    worst_case: Trajectory | None
+
+    @property
+    def gap(self) -> float:
+        """How far above `lower` the exact worst case may lie; inf without `worst_case`."""
+        return max(self.worst_case.total - self.lower, 0.0) if self.worst_case else math.inf
+
+    def __repr__(self) -> str:
+        lines = [
+            "Bounds on the return",
+            f"  lower       {rounded_down(self.lower)} (proved by {self.proved_by})",
+            f"  upper       {rounded_up(self.upper)} (proved by {self.upper_proved_by})",
+        ]
+        if self.worst_case:
+            lines.append(f"  worst case  {self.worst_case.total:.6g} found, gap {self.gap:.3g}")
+        if not self.complete:
+            lines.append("  solver      stopped early: the bounds hold, and may be loose")
+        return "\n".join(lines)
+
+
+def bound_return(
+    batch: Batch,
+    x0: ArrayLike,
+    actions: ArrayLike,
+    lipschitz: Lipschitz,
+    method: str = "cgrl",
+    *,
+    gamma: float | None = None,
+    time_limit: float | None = None,
+) -> Bounds:
+    """Prove a floor and a ceiling on the return of `actions`, played from `x0`.
+
+    Args:
+        actions: (T,) labels of the batch.
+        method: "cgrl", "trust-region", "lagrangian" or "exact", each as tight as the one before.
+        gamma: the discount, 1 by default.
+        time_limit: the seconds that a solver may spend on each of the two bounds, 20 by default.
+    """
+    check_choice("method", method, METHODS)
+    check_batch(batch)
+    states, _ = as_states("x0", x0, batch.observation_shape)
+    if len(states) > 1:
+        raise ValueError(f"x0 holds {len(states)} states; pass one, or use evaluate_offline.")
+    indices = action_indices(batch, actions)
+    _, gamma = check_horizon(len(indices), gamma)
+    seconds = TIME_LIMIT if time_limit is None else check_size("time_limit", time_limit)
+    premises = checked_premises(batch, lipschitz)
+    check_reach(premises, method, len(indices))
+    return sequence_bounds(premises, states[0], indices, gamma, method, seconds)
+
+
+def action_indices(batch: Batch, actions: ArrayLike, name: str = "actions") -> Ints:
+    """(T,) the place of each action of a sequence among the batch's labels."""
+    shape = np.shape(np.array(actions, dtype=object))
+    if len(shape) != 1 or shape == (0,):
+        raise ValueError(f"{name} has shape {shape}; pass a sequence of one action or more.")
+    return find_labels(batch.labels, actions, name)
+
+
+def sequence_bounds(
+    premises: Premises,
+    state: Floats,
+    actions: Ints,
+    gamma: float,
+    method: str,
+    seconds: float = TIME_LIMIT,
+) -> Bounds:
+    """`bound_return` on checked arguments. The (d,) state is in the user's units."""
+    prover = Prover(premises, premises.scaled(state[None])[0], actions, gamma)
+    floor, ceiling = return_range(premises.lipschitz, len(actions), gamma)
+    low = _at_least(prover.prove(method, 1.0, seconds), floor)
+    high = _at_least(prover.prove(method, -1.0, seconds), -ceiling)
+    lower, upper = _ordered(premises, low.value, 0.0 - high.value, len(actions))
+    worst_case = None
+    if low.path is not None:
+        states = np.vstack([state, low.path.states[1:] * premises.scale])
+        worst_case = Trajectory(states, low.path.rewards, low.path.total)
+    return Bounds(lower, upper, low.method, high.method, low.complete and high.complete, worst_case)
+
+
+def _at_least(proof: Proof, trivial: float) -> Proof:
+    if proof.value < trivial:
+        return proof._replace(value=trivial, method="reward_range")
+    return proof if proof.value > -math.inf else proof._replace(method="nothing")
+
+
+def _ordered(premises: Premises, lower: float, upper: float, steps: int) -> tuple[float, float]:
+    """Bounds that meet can cross by rounding. If they cross by more, no system fits."""
+    if lower <= upper:
+        return lower, upper
+    size = premises.reward_size + premises.lipschitz.reward * premises.state_size
+    if lower - upper > 1e-8 * steps * size:
+        raise ValueError(
+            f"The data contradict {premises.lipschitz}: it would prove a return of at least "
+            f"{lower:.6g} and at most {upper:.6g}. Raise dynamics, or declare a state_error."
+        )
+    return upper, lower

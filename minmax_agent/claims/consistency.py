@@ -1,0 +1,184 @@
+"""The check of the constants against the data. With errors e and e_r, each action's pairs obey
+
+‖Δy‖ ≤ L_f·(‖Δx‖ + 2e) + 2e        |Δr| ≤ L_ρ·(‖Δx‖ + 2e) + 2e_r.
+"""
+
+import math
+import sys
+from collections.abc import Callable
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from minmax_agent.arrays import Floats
+from minmax_agent.claims.finer_claims import check_continues_in, check_slopes
+from minmax_agent.claims.lipschitz import Lipschitz
+from minmax_agent.claims.premises import Group, Premises
+from minmax_agent.data.batch import Batch, check_batch
+from minmax_agent.geometry.envelope import raise_cones
+from minmax_agent.geometry.pairs import Excess, Stretch, all_pairs, some_pairs
+from minmax_agent.geometry.sweep import Sweep
+from minmax_agent.runtime.digits import rounded_up
+
+_CHECK_BUDGET = 2e7  # n²·d of one action, up to which a fit checks the dynamics on all pairs
+_SEARCH_BUDGET = 1e9  # the same for `from_batch`
+_FEW = 1024  # transitions, whose pairs cost less than a tree for each action
+TOLERANCE = 1e-9  # relative, on a constant
+ROUNDING = 8 * sys.float_info.epsilon  # relative, on a value that the system computed
+
+_checked: WeakKeyDictionary[Batch, Premises] = WeakKeyDictionary()
+
+
+class _Claim(NamedTuple):
+    """That |Δ outcome| ≤ constant·(‖Δx‖ + 2·state_error) + 2·error within each action."""
+
+    name: str
+    premises: Premises
+    error: float
+    excess: Excess  # between two rows of the batch
+
+    def breach(self, constant: float) -> Stretch | None:
+        slope = constant * (1 + TOLERANCE)
+        worst = self.excess(slope)
+        value = worst.value - 2 * slope * _state_slack(self.premises) - 2 * self.error
+        return worst._replace(value=value) if value > 0 else None
+
+    def distance(self, pair: Stretch) -> float:
+        return math.dist(self.premises.states[pair.first], self.premises.states[pair.second])
+
+    def least_constant(self, constant: float) -> tuple[float, Stretch | None]:
+        """Raise `constant` to what the worst pair needs until none is left (Dinkelbach)."""
+        last = None
+        while constant < math.inf and (pair := self.breach(constant)):
+            last, reach = pair, self.distance(pair) + 2 * _state_slack(self.premises)
+            constant = constant * (1 + TOLERANCE) + pair.value / reach if reach else math.inf
+        return constant, last
+
+    def check(self, constant: float) -> None:
+        worst = self.breach(constant)
+        if worst is None:
+            return
+        needed, pair = self.least_constant(constant)
+        assert pair is not None
+        lipschitz = self.premises.lipschitz
+        if self.name == "dynamics":
+            widened = lipschitz.state_error + worst.value / (2 + 2 * constant)
+            error = f"state_error={rounded_up(widened)}"
+        else:
+            error = f"reward_error={rounded_up(lipschitz.reward_error + worst.value / 2)}"
+        steeper = f"{self.name}={rounded_up(needed)} or more, or " if self.distance(pair) else ""
+        raise ValueError(
+            f"The data contradict {self.name}={constant!r}. {self.describe(pair)} "
+            f"Pass {steeper}{error} if the log is noisy or rounded."
+        )
+
+    def describe(self, pair: Stretch) -> str:
+        premises, (first, second) = self.premises, sorted((pair.first, pair.second))
+        noun = "next states" if self.name == "dynamics" else "rewards"
+        outcomes = premises.next_states if self.name == "dynamics" else premises.rewards
+        return (
+            f"Rows {first} and {second} take the action "
+            f"{premises.labels[premises.actions[first]].item()!r} in states "
+            f"{self.distance(pair):.6g} apart, and their {noun} are "
+            f"{np.linalg.norm(outcomes[first] - outcomes[second]):.6g} apart."
+        )
+
+
+def checked_premises(batch: Batch, lipschitz: Lipschitz) -> Premises:
+    """Return the premises, or raise `ValueError` if the data contradict them.
+
+    The last premises of each batch are kept, so that many bounds pay for one check.
+    """
+    premises = _checked.get(check_batch(batch))
+    if premises is None or premises.lipschitz != lipschitz:
+        premises = Premises(batch, lipschitz)
+        _check_ends(premises)
+        _check_range(premises)
+        check_continues_in(premises, _state_slack(premises))
+        _dynamics_claim(premises, _CHECK_BUDGET).check(lipschitz.dynamics)
+        _reward_claim(premises).check(lipschitz.reward)
+        check_slopes(premises, _state_slack(premises), TOLERANCE, _CHECK_BUDGET)
+        _checked[batch] = premises
+    return premises
+
+
+def smallest_constants(premises: Premises) -> tuple[float, float]:
+    """The least L_f and L_ρ that pass the check."""
+    constants = []
+    for claim in (_dynamics_claim(premises, _SEARCH_BUDGET), _reward_claim(premises)):
+        constant, pair = claim.least_constant(0.0)
+        if pair and claim.distance(pair) == 0:
+            raise ValueError(
+                f"{claim.describe(pair)} No constant allows that; "
+                "declare the noise with Lipschitz(..., state_error=, reward_error=)."
+            )
+        constants.append(constant)
+    return constants[0], constants[1]
+
+
+def _state_slack(premises: Premises) -> float:
+    """The most by which a logged state can be off, with the system's own rounding."""
+    return premises.state_error + ROUNDING * premises.state_size
+
+
+def _dynamics_claim(premises: Premises, budget: float) -> _Claim:
+    def of(group: Group) -> Excess:
+        return some_pairs(group.tree, group.next_states, budget)
+
+    excess = _over_actions(premises, premises.next_states, of)
+    return _Claim("dynamics", premises, _state_slack(premises), excess)
+
+
+def _reward_claim(premises: Premises) -> _Claim:
+    error = premises.reward_error + ROUNDING * premises.reward_size
+    excess = _over_actions(premises, premises.rewards[:, None], _reward_excess)
+    return _Claim("reward", premises, error, excess)
+
+
+def _over_actions(premises: Premises, outcomes: Floats, of: Callable[[Group], Excess]) -> Excess:
+    if len(outcomes) <= _FEW and premises.states.size * len(outcomes) <= _CHECK_BUDGET:
+        return all_pairs(premises.states, outcomes, premises.actions)
+    parts = [(group.rows, of(group)) for group in premises.groups]
+
+    def greatest(slope: float) -> Stretch:
+        found = [(excess(slope), rows) for rows, excess in parts]
+        (value, first, second), rows = max(found, key=lambda each: each[0].value)
+        return Stretch(value, int(rows[first]), int(rows[second]))
+
+    return greatest
+
+
+def _reward_excess(group: Group) -> Excess:
+    """Exact over all pairs: a pair is too steep when one's cone passes over the other."""
+    sweep = Sweep(group.states, np.arange(len(group.rows)))
+    cones = raise_cones(group.tree, group.rewards)
+
+    def excess(slope: float) -> Stretch:
+        values, winners = sweep.over(cones, slope)
+        worst = int((values - group.rewards).argmax())
+        return Stretch(float(values[worst] - group.rewards[worst]), worst, int(winners[worst]))
+
+    return excess
+
+
+def _check_ends(premises: Premises) -> None:
+    if premises.lipschitz.continues_in is None and premises.terminated.any():
+        raise ValueError(
+            f"Row {premises.terminated.argmax()} is terminated, and constants do not describe "
+            "where episodes end. Declare Lipschitz(continues_in=(low, high)) and use "
+            'method="feedback", or leave out lipschitz for a policy with no proof.'
+        )
+
+
+def _check_range(premises: Premises) -> None:
+    if premises.lipschitz.reward_range is None:
+        return
+    low, high = premises.lipschitz.reward_range
+    excess = np.maximum(low - premises.rewards, premises.rewards - high)
+    row = excess.argmax()
+    if excess[row] > premises.reward_error + ROUNDING * premises.reward_size:
+        raise ValueError(
+            f"Row {row} has the reward {premises.rewards[row]}, outside "
+            f"reward_range={(low, high)}; widen the range to hold it."
+        )

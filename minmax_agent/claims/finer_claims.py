@@ -1,0 +1,87 @@
+"""The checks of `continues_in` and `slopes` against the data.
+
+`error` is the most by which a logged state can be off, scaled and with its rounding.
+"""
+
+import numpy as np
+
+from minmax_agent.arrays import Floats, Ints
+from minmax_agent.claims.premises import Group, Premises
+from minmax_agent.geometry.pairs import some_pairs
+from minmax_agent.geometry.tree import build_tree
+from minmax_agent.runtime.digits import rounded_up
+from minmax_agent.runtime.threads import run_each
+
+
+def check_continues_in(premises: Premises, error: float) -> None:
+    """Refuse a row that goes on from outside the box, or that ends inside it."""
+    box = premises.lipschitz.continues_in
+    if box is None:
+        return
+    states, ended = premises.next_states, premises.terminated
+    low, high = np.array(box) / premises.scale
+    beyond = np.maximum(low - states, states - high)  # NaN for a missing state, which passes
+    misses = np.where(ended, -beyond.max(axis=1), np.linalg.norm(beyond.clip(min=0), axis=1))
+    if not np.isfinite([low, high]).any():
+        misses[ended] = np.inf
+    if not (misses > error).any():
+        return
+    row = int(np.nanargmax(misses))
+    needed = premises.lipschitz.state_error + misses[row]
+    raise ValueError(
+        f"The data contradict continues_in={box}. Row {row} is {'' if ended[row] else 'not '}"
+        f"terminated, yet its next state {(states[row] * premises.scale).tolist()} is "
+        f"{'inside' if ended[row] else 'outside'} that box. Pass the box that episodes end on "
+        "leaving, and mark time limits as truncated"
+        + (
+            f"; or state_error={rounded_up(needed)} if the log is noisy."
+            if needed < np.inf
+            else "."
+        )
+    )
+
+
+def check_slopes(premises: Premises, error: float, tolerance: float, budget: float) -> None:
+    """With g = y − x and e_j = error·scale_j, each action's pairs obey, in the user's units,
+
+        |Δg_i| ≤ Σ_j slopes_ij·(|Δx_j| + 2e_j) + 4e_i.
+
+    All pairs are checked within `budget`; past it, pairs near in that sum, and random ones.
+    """
+    scale, declared = premises.scale, premises.lipschitz.slopes
+    if declared is None:
+        return
+
+    def check(group: Group, i: int) -> None:
+        slopes = np.array(declared[i]) * (1 + tolerance) * scale / scale[i]
+        known = np.flatnonzero(~np.isnan(group.next_states[:, i]))
+        if len(known) < 2:
+            return
+        states = group.states[known]
+        drifts = group.next_states[known, i] - states[:, i]
+        tree = build_tree((states * slopes)[:, slopes > 0 if slopes.any() else [0]])
+        excess, *pair = some_pairs(tree, drifts[tree.order, None], budget, taxicab=True)(1.0)
+        allowance = 4 + 2 * slopes.sum()
+        if excess > error * allowance:
+            ours = tree.order[pair]
+            gap = np.ptp(drifts[ours]) * scale[i]
+            needed = premises.lipschitz.state_error + excess / allowance
+            rows, apart = group.rows[known[ours]], np.ptp(states[ours], axis=0) * scale
+            raise _too_steep(premises, i, np.sort(rows), apart, gap, needed)
+
+    run_each(
+        lambda job: check(*job), [(g, i) for g in premises.groups for i in range(len(declared))]
+    )
+
+
+def _too_steep(
+    premises: Premises, i: int, rows: Ints, apart: Floats, gap: float, needed: float
+) -> ValueError:
+    slopes = list((premises.lipschitz.slopes or ())[i])
+    return ValueError(
+        f"The data contradict slopes[{i}]={slopes}. Rows {rows[0]} and {rows[1]} take the action "
+        f"{premises.labels[premises.actions[rows[0]]].item()!r} in states {apart.tolist()} apart, "
+        f"so their changes of coordinate {i} may differ by {apart @ slopes:.6g}, and they differ "
+        f"by {gap:.6g}. Raise that row of slopes, or pass state_error={rounded_up(needed)} or "
+        "more if the log is noisy or rounded."
+    )

@@ -1,0 +1,113 @@
+"""What every proof starts from: a batch and its constants, scaled and checked together."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from minmax_agent.arguments import check_box, check_finite
+from minmax_agent.arrays import Floats, Ints
+from minmax_agent.claims.lipschitz import Lipschitz, check_lipschitz
+from minmax_agent.data.batch import Batch
+from minmax_agent.geometry.envelope import Cones, raise_cones
+from minmax_agent.geometry.tree import Tree, build_tree
+from minmax_agent.runtime.threads import run_each
+
+_WORTH_THREADS = 5_000  # transitions
+_FAR = 1e7  # times their spread from the origin, float64 rounds states by more than 1e-9 of it
+
+
+class Group(NamedTuple):
+    """The transitions of one action, in the order of their tree. States are scaled."""
+
+    tree: Tree
+    rows: Ints  # (k,) in the batch
+    rewards: Floats  # (k,)
+    next_states: Floats  # (k, d); NaN where a terminated transition lacks one
+
+    @property
+    def states(self) -> Floats:
+        return self.tree.points
+
+
+class Premises:
+    """A batch in scaled float64 units, with its constants. Get one from `checked_premises`.
+
+    `state_error` and `reward_error` are the declared errors plus the rounding of the log's dtype.
+    """
+
+    def __init__(self, batch: Batch, lipschitz: Lipschitz) -> None:
+        _check_widths(lipschitz, batch.width)
+        self.lipschitz = lipschitz
+        self.labels, self.actions = batch.labels, batch.action_indices
+        self.terminated = batch.terminated
+        self.scale = np.full(batch.width, lipschitz.scale or 1.0)
+        self.states = self.scaled(batch.observations)
+        self.next_states = self.scaled(batch.next_observations)
+        self.rewards = np.asarray(batch.rewards, dtype=np.float64)
+
+        # The largest state and reward, which set the size of rounding errors.
+        sizes = np.fmax(np.abs(self.states), np.abs(self.next_states))
+        self.state_size = math.sqrt(np.vecdot(sizes, sizes).max())
+        self.reward_size = float(np.abs(self.rewards).max())
+        precision = batch.precision[0]
+        if self._far_out():
+            precision = max(precision, float(np.finfo(np.float64).eps))
+        self.state_error = lipschitz.state_error + precision * self.state_size
+        self.reward_error = lipschitz.reward_error + batch.precision[1] * self.reward_size
+
+    def scaled(self, states: Floats) -> Floats:
+        """(n, d) states in the user's units, in the units of the constants."""
+        if self.lipschitz.scale is None:
+            return np.asarray(states, dtype=np.float64)
+        with np.errstate(over="ignore"):
+            result: Floats = states / self.scale
+        check_finite("A state over scale", np.where(np.isnan(result), 0, result), "raise scale")
+        return result
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """One group per action, in the order of `labels`."""
+        actions = range(len(self.labels))
+        if len(self.rewards) < _WORTH_THREADS:
+            return [self._group(action) for action in actions]
+        return run_each(self._group, actions)
+
+    @cached_property
+    def flat_cones(self) -> list[Cones]:
+        """Cones of one height on each group's states, so that the nearest wins."""
+        return [raise_cones(group.tree, np.zeros(len(group.rows))) for group in self.groups]
+
+    def _far_out(self) -> bool:
+        """Whether the states lie too far from the origin, for their spread, to count as exact."""
+        first, near = self.states[0], self.state_size / _FAR
+        if abs(self.states[-1, 0] - first[0]) >= near:  # as a rule, one pair settles it
+            return False
+        moves = np.nan_to_num(self.next_states[0] - first)
+        return bool(0 < max(np.abs(self.states - first).max(), np.abs(moves).max()) < near)
+
+    def _group(self, action: int) -> Group:
+        rows = np.flatnonzero(self.actions == action)
+        tree = build_tree(self.states.take(rows, axis=0))
+        rows = rows[tree.order]
+        return Group(tree, rows, self.rewards[rows], self.next_states.take(rows, axis=0))
+
+    def require_endless(self, method: str) -> None:
+        """Refuse `continues_in` for a method that counts on every step being played."""
+        if self.lipschitz.continues_in is not None:
+            raise ValueError(
+                f"lipschitz has continues_in, and {method!r} cannot bound episodes that may end; "
+                'use MinMaxAgent(method="feedback").'
+            )
+
+
+def _check_widths(lipschitz: Lipschitz, width: int) -> None:
+    check_lipschitz(lipschitz)
+    if lipschitz.continues_in is not None:
+        check_box("continues_in", lipschitz.continues_in, width)
+    scale, slopes = lipschitz.scale, lipschitz.slopes
+    if scale is not None and len(scale) not in (1, width):
+        raise ValueError(f"scale has {len(scale)} entries; pass one per coordinate, so {width}.")
+    if slopes is not None and len(slopes) != width:
+        raise ValueError(f"slopes has {len(slopes)} rows; pass one per coordinate, so {width}.")

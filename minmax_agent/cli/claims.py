@@ -1,0 +1,56 @@
+"""The options that make a `Lipschitz`."""
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+from minmax_agent.cli import values
+from minmax_agent.cli.options import option
+
+if TYPE_CHECKING:
+    from minmax_agent.claims.lipschitz import Lipschitz
+
+
+def constants(
+    dynamics: Annotated[float | None, option("The dynamics' Lipschitz constant.", "L")] = None,
+    reward: Annotated[float | None, option("The reward's Lipschitz constant.", "L")] = None,
+    constants_of: Annotated[
+        str | None, option("Start from the constants that this environment declares.", "ENV")
+    ] = None,
+    scale: Annotated[str | None, option("Divides each coordinate in distances.", "S,S")] = None,
+    reward_range: Annotated[str | None, option("What one step can pay.", "LOW,HIGH")] = None,
+    state_error: Annotated[float | None, option("Bounds the noise on states.", "E")] = None,
+    reward_error: Annotated[float | None, option("Bounds the noise on rewards.", "E")] = None,
+    continues_in: Annotated[
+        tuple[str, str] | None,
+        option("The corners of the box that episodes end outside.", "X,X X,X"),
+    ] = None,
+    slopes: Annotated[
+        str | None, option("Bounds on the slopes of f(x) - x, row by row.", "'A,B;C,D'")
+    ] = None,
+) -> "Lipschitz | None":
+    from minmax_agent.claims.lipschitz import Lipschitz
+
+    given: dict[str, Any] = {
+        "dynamics": dynamics,
+        "reward": reward,
+        "scale": scale and values.vector("--scale", scale),
+        "reward_range": reward_range and values.vector("--reward-range", reward_range),
+        "state_error": state_error,
+        "reward_error": reward_error,
+        "continues_in": continues_in and [values.vector("--continues-in", x) for x in continues_in],
+        "slopes": slopes and [values.vector("--slopes", row) for row in slopes.split(";")],
+    }
+    claims = {} if constants_of is None else _declared(constants_of).claims()
+    claims |= {name: value for name, value in given.items() if value is not None}
+    if claims and not {"dynamics", "reward"} <= claims.keys():
+        raise ValueError("A proof needs both constants; pass --dynamics and --reward.")
+    return Lipschitz(**claims) if claims else None
+
+
+def _declared(name: str) -> "Lipschitz":
+    from minmax_agent.data.collecting import make_env
+
+    with make_env(name) as env:
+        found: Lipschitz | None = getattr(env.unwrapped, "lipschitz", None)
+    if found is None:
+        raise ValueError(f"{name} declares no constants; pass --dynamics and --reward, or none.")
+    return found

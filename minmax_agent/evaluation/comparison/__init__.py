@@ -1,0 +1,1 @@
+"""Comparing agents in an environment."""

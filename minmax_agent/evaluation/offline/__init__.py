@@ -1,0 +1,1 @@
+"""Estimating and ranking policies from a batch alone."""
