@@ -11,7 +11,8 @@ from minmax_agent.agents.agent import Agent
 from minmax_agent.arguments import check_box, check_choice, check_count, check_size
 from minmax_agent.arrays import Floats
 from minmax_agent.bounds.sequences.upper_bound import Ceiling
-from minmax_agent.claims.lipschitz import Lipschitz, check_lipschitz
+from minmax_agent.claims.declared import check_lipschitz
+from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.data.batch import Batch
 from minmax_agent.planning.protocol import Planner, Problem
 

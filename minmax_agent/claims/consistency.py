@@ -1,10 +1,6 @@
-"""The check of the constants against the data. With errors e and e_r, each action's pairs obey
-
-‖Δy‖ ≤ L_f·(‖Δx‖ + 2e) + 2e        |Δr| ≤ L_ρ·(‖Δx‖ + 2e) + 2e_r.
-"""
+"""The check of the claims against the data: each action's pairs must obey `step.py`."""
 
 import math
-import sys
 from collections.abc import Callable
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -12,9 +8,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from minmax_agent.arrays import Floats
+from minmax_agent.claims.declared import Claims
 from minmax_agent.claims.finer_claims import check_continues_in, check_slopes
-from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.claims.premises import Group, Premises
+from minmax_agent.claims.step import TOLERATED, Limit
 from minmax_agent.data.batch import Batch, check_batch
 from minmax_agent.geometry.envelope import raise_cones
 from minmax_agent.geometry.pairs import Excess, Stretch, all_pairs, some_pairs
@@ -24,24 +21,22 @@ from minmax_agent.runtime.digits import rounded_up
 _CHECK_BUDGET = 2e7  # n²·d of one action, up to which a fit checks the dynamics on all pairs
 _SEARCH_BUDGET = 1e9  # the same for `from_batch`
 _FEW = 1024  # transitions, whose pairs cost less than a tree for each action
-TOLERANCE = 1e-9  # relative, on a constant
-ROUNDING = 8 * sys.float_info.epsilon  # relative, on a value that the system computed
 
 _checked: WeakKeyDictionary[Batch, Premises] = WeakKeyDictionary()
 
 
-class _Claim(NamedTuple):
-    """That |Δ outcome| ≤ constant·(‖Δx‖ + 2·state_error) + 2·error within each action."""
+class _Constant(NamedTuple):
+    """A Lipschitz constant, and the pairs of rows that test it."""
 
     name: str
     premises: Premises
-    error: float
+    limit: Limit
     excess: Excess  # between two rows of the batch
 
-    def breach(self, constant: float) -> Stretch | None:
-        slope = constant * (1 + TOLERANCE)
-        worst = self.excess(slope)
-        value = worst.value - 2 * slope * _state_slack(self.premises) - 2 * self.error
+    def violation(self, constant: float) -> Stretch | None:
+        limit = self.limit._replace(slope=constant * (1 + TOLERATED.of_constants))
+        worst = self.excess(limit.slope)
+        value = worst.value - limit.offset(logged=2)
         return worst._replace(value=value) if value > 0 else None
 
     def distance(self, pair: Stretch) -> float:
@@ -50,13 +45,14 @@ class _Claim(NamedTuple):
     def least_constant(self, constant: float) -> tuple[float, Stretch | None]:
         """Raise `constant` to what the worst pair needs until none is left (Dinkelbach)."""
         last = None
-        while constant < math.inf and (pair := self.breach(constant)):
-            last, reach = pair, self.distance(pair) + 2 * _state_slack(self.premises)
-            constant = constant * (1 + TOLERANCE) + pair.value / reach if reach else math.inf
+        while constant < math.inf and (pair := self.violation(constant)):
+            last, reach = pair, self.distance(pair) + 2 * self.limit.state_error
+            constant *= 1 + TOLERATED.of_constants
+            constant += pair.value / reach if reach else math.inf
         return constant, last
 
     def check(self, constant: float) -> None:
-        worst = self.breach(constant)
+        worst = self.violation(constant)
         if worst is None:
             return
         needed, pair = self.least_constant(constant)
@@ -85,7 +81,7 @@ class _Claim(NamedTuple):
         )
 
 
-def checked_premises(batch: Batch, lipschitz: Lipschitz) -> Premises:
+def checked_premises(batch: Batch, lipschitz: Claims) -> Premises:
     """Return the premises, or raise `ValueError` if the data contradict them.
 
     The last premises of each batch are kept, so that many bounds pay for one check.
@@ -95,10 +91,10 @@ def checked_premises(batch: Batch, lipschitz: Lipschitz) -> Premises:
         premises = Premises(batch, lipschitz)
         _check_ends(premises)
         _check_range(premises)
-        check_continues_in(premises, _state_slack(premises))
+        check_continues_in(premises)
         _dynamics_claim(premises, _CHECK_BUDGET).check(lipschitz.dynamics)
         _reward_claim(premises).check(lipschitz.reward)
-        check_slopes(premises, _state_slack(premises), TOLERANCE, _CHECK_BUDGET)
+        check_slopes(premises, _CHECK_BUDGET)
         _checked[batch] = premises
     return premises
 
@@ -117,23 +113,17 @@ def smallest_constants(premises: Premises) -> tuple[float, float]:
     return constants[0], constants[1]
 
 
-def _state_slack(premises: Premises) -> float:
-    """The most by which a logged state can be off, with the system's own rounding."""
-    return premises.state_error + ROUNDING * premises.state_size
-
-
-def _dynamics_claim(premises: Premises, budget: float) -> _Claim:
+def _dynamics_claim(premises: Premises, budget: float) -> _Constant:
     def of(group: Group) -> Excess:
         return some_pairs(group.tree, group.next_states, budget)
 
     excess = _over_actions(premises, premises.next_states, of)
-    return _Claim("dynamics", premises, _state_slack(premises), excess)
+    return _Constant("dynamics", premises, premises.step_with(TOLERATED).dynamics, excess)
 
 
-def _reward_claim(premises: Premises) -> _Claim:
-    error = premises.reward_error + ROUNDING * premises.reward_size
+def _reward_claim(premises: Premises) -> _Constant:
     excess = _over_actions(premises, premises.rewards[:, None], _reward_excess)
-    return _Claim("reward", premises, error, excess)
+    return _Constant("reward", premises, premises.step_with(TOLERATED).reward, excess)
 
 
 def _over_actions(premises: Premises, outcomes: Floats, of: Callable[[Group], Excess]) -> Excess:
@@ -177,7 +167,7 @@ def _check_range(premises: Premises) -> None:
     low, high = premises.lipschitz.reward_range
     excess = np.maximum(low - premises.rewards, premises.rewards - high)
     row = excess.argmax()
-    if excess[row] > premises.reward_error + ROUNDING * premises.reward_size:
+    if excess[row] > premises.step_with(TOLERATED).reward.error:
         raise ValueError(
             f"Row {row} has the reward {premises.rewards[row]}, outside "
             f"reward_range={(low, high)}; widen the range to hold it."

@@ -1,19 +1,17 @@
-"""The checks of `continues_in` and `slopes` against the data.
-
-`error` is the most by which a logged state can be off, scaled and with its rounding.
-"""
+"""The checks of `continues_in` and `slopes` against the data."""
 
 import numpy as np
 
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.claims.premises import Group, Premises
+from minmax_agent.claims.step import TOLERATED
 from minmax_agent.geometry.pairs import some_pairs
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.runtime.digits import rounded_up
 from minmax_agent.runtime.threads import run_each
 
 
-def check_continues_in(premises: Premises, error: float) -> None:
+def check_continues_in(premises: Premises) -> None:
     """Refuse a row that goes on from outside the box, or that ends inside it."""
     box = premises.lipschitz.continues_in
     if box is None:
@@ -24,7 +22,7 @@ def check_continues_in(premises: Premises, error: float) -> None:
     misses = np.where(ended, -beyond.max(axis=1), np.linalg.norm(beyond.clip(min=0), axis=1))
     if not np.isfinite([low, high]).any():
         misses[ended] = np.inf
-    if not (misses > error).any():
+    if not (misses > premises.step_with(TOLERATED).dynamics.error).any():
         return
     row = int(np.nanargmax(misses))
     needed = premises.lipschitz.state_error + misses[row]
@@ -41,19 +39,17 @@ def check_continues_in(premises: Premises, error: float) -> None:
     )
 
 
-def check_slopes(premises: Premises, error: float, tolerance: float, budget: float) -> None:
-    """With g = y − x and e_j = error·scale_j, each action's pairs obey, in the user's units,
-
-        |Δg_i| ≤ Σ_j slopes_ij·(|Δx_j| + 2e_j) + 4e_i.
+def check_slopes(premises: Premises, budget: float) -> None:
+    """The drifts y − x of each action's pairs must obey `slopes`.
 
     All pairs are checked within `budget`; past it, pairs near in that sum, and random ones.
     """
-    scale, declared = premises.scale, premises.lipschitz.slopes
-    if declared is None:
+    scale, step = premises.scale, premises.step_with(TOLERATED)
+    if (declared := step.slopes) is None:
         return
 
     def check(group: Group, i: int) -> None:
-        slopes = np.array(declared[i]) * (1 + tolerance) * scale / scale[i]
+        slopes = declared[i] * scale / scale[i]
         known = np.flatnonzero(~np.isnan(group.next_states[:, i]))
         if len(known) < 2:
             return
@@ -61,11 +57,10 @@ def check_slopes(premises: Premises, error: float, tolerance: float, budget: flo
         drifts = group.next_states[known, i] - states[:, i]
         tree = build_tree((states * slopes)[:, slopes > 0 if slopes.any() else [0]])
         excess, *pair = some_pairs(tree, drifts[tree.order, None], budget, taxicab=True)(1.0)
-        allowance = 4 + 2 * slopes.sum()
-        if excess > error * allowance:
+        if excess > 2 * step.drift_errors[i] / scale[i]:
             ours = tree.order[pair]
             gap = np.ptp(drifts[ours]) * scale[i]
-            needed = premises.lipschitz.state_error + excess / allowance
+            needed = premises.lipschitz.state_error + excess / (4 + 2 * slopes.sum())
             rows, apart = group.rows[known[ours]], np.ptp(states[ours], axis=0) * scale
             raise _too_steep(premises, i, np.sort(rows), apart, gap, needed)
 

@@ -2,7 +2,7 @@
 
 import math
 
-from minmax_agent.claims.lipschitz import Lipschitz
+from minmax_agent.claims.declared import Claims
 
 
 def discounted_steps(steps: int | None, gamma: float) -> float:
@@ -14,7 +14,7 @@ def discounted_steps(steps: int | None, gamma: float) -> float:
     return -math.expm1(steps * math.log(gamma)) / (1 - gamma)
 
 
-def return_range(lipschitz: Lipschitz, steps: int | None, gamma: float) -> tuple[float, float]:
+def return_range(lipschitz: Claims, steps: int | None, gamma: float) -> tuple[float, float]:
     """The trivial floor and ceiling on any return, from `reward_range`: proofs."""
     low, high = lipschitz.reward_range or (-math.inf, math.inf)
     total = discounted_steps(steps, gamma)

@@ -8,7 +8,8 @@ import numpy as np
 
 from minmax_agent.arguments import check_box, check_finite
 from minmax_agent.arrays import Floats, Ints
-from minmax_agent.claims.lipschitz import Lipschitz, check_lipschitz
+from minmax_agent.claims.declared import Claims, check_lipschitz
+from minmax_agent.claims.step import DECLARED, Limit, Rounding, Step
 from minmax_agent.data.batch import Batch
 from minmax_agent.geometry.envelope import Cones, raise_cones
 from minmax_agent.geometry.tree import Tree, build_tree
@@ -37,7 +38,7 @@ class Premises:
     `state_error` and `reward_error` are the declared errors plus the rounding of the log's dtype.
     """
 
-    def __init__(self, batch: Batch, lipschitz: Lipschitz) -> None:
+    def __init__(self, batch: Batch, lipschitz: Claims) -> None:
         _check_widths(lipschitz, batch.width)
         self.lipschitz = lipschitz
         self.labels, self.actions = batch.labels, batch.action_indices
@@ -56,6 +57,20 @@ class Premises:
             precision = max(precision, float(np.finfo(np.float64).eps))
         self.state_error = lipschitz.state_error + precision * self.state_size
         self.reward_error = lipschitz.reward_error + batch.precision[1] * self.reward_size
+        self.step = self.step_with(DECLARED)
+
+    def step_with(self, rounding: Rounding, state_size: float = 0.0) -> Step:
+        """The claims on one step, for scaled states as long as the batch's or as `state_size`."""
+        claims, steeper = self.lipschitz, 1 + rounding.of_constants
+        pad = rounding.of_values * max(self.state_size, state_size)
+        error = self.state_error + pad
+        reward_error = self.reward_error + rounding.of_values * self.reward_size
+        return Step(
+            Limit(claims.dynamics * steeper, error, error, pad),
+            Limit(claims.reward * steeper, error, reward_error, pad),
+            None if claims.slopes is None else np.array(claims.slopes) * steeper,
+            self.scale,
+        )
 
     def scaled(self, states: Floats) -> Floats:
         """(n, d) states in the user's units, in the units of the constants."""
@@ -78,6 +93,11 @@ class Premises:
     def flat_cones(self) -> list[Cones]:
         """Cones of one height on each group's states, so that the nearest wins."""
         return [raise_cones(group.tree, np.zeros(len(group.rows))) for group in self.groups]
+
+    def box(self, claim: str) -> tuple[Floats, Floats]:
+        """The (d,) corners of the box so named, in the user's units; infinite if there is none."""
+        low, high = getattr(self.lipschitz, claim) or (-math.inf, math.inf)
+        return np.full(len(self.scale), low), np.full(len(self.scale), high)
 
     def _far_out(self) -> bool:
         """Whether the states lie too far from the origin, for their spread, to count as exact."""
@@ -102,7 +122,7 @@ class Premises:
             )
 
 
-def _check_widths(lipschitz: Lipschitz, width: int) -> None:
+def _check_widths(lipschitz: Claims, width: int) -> None:
     check_lipschitz(lipschitz)
     if lipschitz.continues_in is not None:
         check_box("continues_in", lipschitz.continues_in, width)

@@ -169,7 +169,7 @@ class EndlessCgrl(ClosedLoop):
 
 
 def _stable_transitions(problem: Problem) -> _Transitions:
-    growth = problem.gamma * problem.premises().lipschitz.dynamics
+    growth = problem.gamma * problem.premises().step.dynamics.slope
     if growth >= 1:
         raise ValueError(
             f"gamma × dynamics is {growth:g}, and CGRL with no horizon needs it below 1; "

@@ -11,7 +11,7 @@ from minmax_agent.geometry.envelope import envelope
 def nearest_step(premises: Premises, states: Floats, actions: Ints) -> tuple[Floats, Floats]:
     """Estimated next states and rewards of scaled (n, d) states. A state's offset carries over."""
     next_states, rewards = states.copy(), np.empty(len(states))
-    kept = min(premises.lipschitz.dynamics, 1.0)
+    kept = min(premises.step.dynamics.slope, 1.0)
     for action, playing in by_action(actions):
         group = premises.groups[action]
         _, found = envelope(premises.flat_cones[action], 1.0, states[playing])

@@ -18,7 +18,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Floats, Ints
-from minmax_agent.bounds.cells.drift import drift_bounds, padded_error, padded_slopes, rounding
+from minmax_agent.bounds.cells.drift import drift_bounds, padded_step
 from minmax_agent.claims.premises import Premises
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.runtime.compilation import kernel
@@ -87,16 +87,18 @@ class Refuge(NamedTuple):
 
 def tabulate_drifts(premises: Premises, grid: Grid) -> Drifts:
     """Lattices over the grid's region, with about as many nodes in all as it has cells."""
-    slopes, error = padded_slopes(premises), padded_error(premises, grid)
+    step = padded_step(premises, grid)
+    slopes, error = step.slopes, step.dynamics.error
+    assert slopes is not None
     steep = np.maximum((slopes > 0).sum(axis=1), 1)
     gaps = np.clip((grid.size / len(slopes)) ** (1 / steep) - 1, 1, _MOST_GAPS).astype(np.int64)
     tables = []
     for i, count in enumerate(gaps):
         axes = list(np.linspace(grid.low, grid.high, count + 1).T)
-        bounds = [drift_bounds(premises, u, i, axes, error) for u in range(len(premises.labels))]
+        bounds = [drift_bounds(premises, u, i, axes, step) for u in range(len(premises.labels))]
         tables.append(np.reshape(bounds, (len(bounds), 2, -1)) + error * premises.scale[i])
     ceilings = np.ascontiguousarray(np.concatenate(tables, axis=2).transpose(0, 2, 1))
-    pads = 64 * rounding(premises, grid) * (premises.scale + slopes @ premises.scale)
+    pads = 64 * step.dynamics.rounding * (premises.scale + slopes @ premises.scale)
     return Drifts.of(ceilings, gaps, slopes, pads)
 
 

@@ -12,8 +12,8 @@ import numpy as np
 from minmax_agent.arrays import Array, Floats
 from minmax_agent.bounds.cells.game import CellGame
 from minmax_agent.bounds.cells.steps import CellSteps
+from minmax_agent.claims.declared import Claims
 from minmax_agent.claims.horizon import discounted_steps, return_range
-from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.runtime.progress import track
 
@@ -26,7 +26,7 @@ class CellReturns:
     """Floors on the return for row 0 of the rewards, and on the negated return for row 1."""
 
     def __init__(
-        self, grid: Grid, steps: CellSteps, lipschitz: Lipschitz, gamma: float, row: int = 0
+        self, grid: Grid, steps: CellSteps, lipschitz: Claims, gamma: float, row: int = 0
     ) -> None:
         self._game, self._rewards = CellGame(grid, steps), steps.rewards[row]
         self._lipschitz, self._gamma, self._row = lipschitz, gamma, row

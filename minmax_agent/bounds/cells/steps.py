@@ -1,11 +1,8 @@
 """What one step can do from anywhere in a cell, for each action: proofs.
 
-Take the errors e and e_r, a cell's centre c and half-widths h, and δ_k, its farthest from x_k. Then
-
-    the reward is within L_ρ·(δ_k + e) + 2e_r of r_k, and the next state within L_f·(δ_k + e) + 2e
-    of y_k;
-    f(c) is within L_f·(‖c − x_k‖ + e) + e of y_k, and within the bounds of `drift.py`;
-    coordinate i of the next state is within min(L_f·‖h‖, h_i + Σ_j slopes_ij·h_j) + e of f(c)'s.
+A cell has the centre c, and δ_k is its greatest distance from x_k. By `claims/step.py`, the reward
+and the next state lie within their radii at δ_k. Besides, f(c) lies in the box that the nearest
+transitions and `drift.py` leave, and the next state within the cell's spread of that box.
 """
 
 import math
@@ -17,8 +14,7 @@ import numpy as np
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.cells.balls import Balls, shared_boxes
 from minmax_agent.bounds.cells.cubes import cover, strips, trim
-from minmax_agent.bounds.cells.drift import drift_bounds, padded_error, padded_slopes
-from minmax_agent.claims.consistency import ROUNDING, TOLERANCE
+from minmax_agent.bounds.cells.drift import drift_bounds, padded_step
 from minmax_agent.claims.premises import Premises
 from minmax_agent.geometry.envelope import raise_cones
 from minmax_agent.geometry.grid import Grid
@@ -59,7 +55,7 @@ def cell_steps(premises: Premises, grid: Grid, table: Array | None = None) -> Ce
         np.empty(shape, dtype=np.int32),
     )
 
-    def work(prover: _Prover, cells: Ints, column: int, first: int, last: int) -> None:
+    def work(prover: _ActionSteps, cells: Ints, column: int, first: int, last: int) -> None:
         some = cells[first:last]
         with np.errstate(over="ignore"):  # a bound that overflows says nothing, rightly
             rewards, *others = prover.steps(grid.unravel(some))
@@ -71,35 +67,28 @@ def cell_steps(premises: Premises, grid: Grid, table: Array | None = None) -> Ce
     for action in track(range(len(premises.labels)), "Bounding each cell's step"):
         cells = np.arange(grid.size) if table is None else np.flatnonzero(table == action)
         if len(cells):
-            prover, column = _Prover(premises, grid, action, signs), action * (table is None)
+            prover, column = _ActionSteps(premises, grid, action, signs), action * (table is None)
             run_chunks(partial(work, prover, cells, column), len(cells), chunk)
     return steps
 
 
-def continuing_box(premises: Premises) -> tuple[Floats, Floats]:
-    """The (d,) corners of `continues_in`, infinite if there is none."""
-    low, high = premises.lipschitz.continues_in or (-math.inf, math.inf)
-    return np.full(len(premises.scale), low), np.full(len(premises.scale), high)
-
-
-class _Prover:
+class _ActionSteps:
     """Bounds the steps of one action. Centres and half-widths are (n, d) and scaled."""
 
     def __init__(self, premises: Premises, grid: Grid, action: int, signs: tuple[float, ...]):
         self._premises, self._grid, self._action = premises, grid, action
         self._group = group = premises.groups[action]
-        self._error = padded_error(premises, grid)
-        self._slope = premises.lipschitz.dynamics * (1 + TOLERANCE)
+        self._step = padded_step(premises, grid)
         self._cones = {sign: raise_cones(group.tree, sign * group.rewards) for sign in signs}
         self._drifts = [
             np.broadcast_to(
-                drift_bounds(premises, action, i, grid.middles(), self._error), (2, *grid.shape)
+                drift_bounds(premises, action, i, grid.middles(), self._step), (2, *grid.shape)
             )
             for i in range(len(premises.lipschitz.slopes or ()))
         ]
         known = ~np.isnan(group.next_states.sum(axis=1))
         # If no transition says where it went, one stands in, with a ball that holds everything.
-        self._margin = self._error if known.any() else math.inf
+        self._unknown = 0.0 if known.any() else math.inf
         known[0] |= not known.any()
         self._rows, self._states = group.rows[known], group.states[known]
         self._next_states = np.nan_to_num(group.next_states[known])
@@ -112,15 +101,17 @@ class _Prover:
         centres, halves = (low + high) / 2 / scale, (high - low) / 2 / scale
         rewards = np.array([self._least_rewards(centres, halves, sign) for sign in self._cones])
         distances, chosen = nearest(self._tree, centres, _NEIGHBOURS)
-        low, high = self._images(places, centres, self._balls(chosen, distances, 0.0))
-        spread = self._spread(halves)
+        radii = self._step.dynamics.mean_radius(distances) + self._unknown
+        low, high = self._images(places, centres, Balls(self._next_states, chosen, radii))
+        spread = self._step.spread(halves)
         fates, boxes = _landing(
             self._premises, grid, (low - spread) * scale, (high + spread) * scale
         )
 
         levels, trims = cover(grid, boxes), np.empty((len(places), 0, 2), dtype=np.uint8)
         if strips(width):
-            balls = self._balls(chosen, self._farthest(chosen, centres, halves), self._error)
+            radii = self._step.dynamics.radius(self._farthest(chosen, centres, halves))
+            balls = Balls(self._next_states, chosen, radii + self._unknown)
             trims = trim(grid, scale, boxes, levels, balls)
         return CellSteps(rewards, fates, boxes, levels, trims, self._rows[chosen[:, 0]])
 
@@ -133,18 +124,14 @@ class _Prover:
 
     def _least_rewards(self, centres: Floats, halves: Floats, sign: float) -> Floats:
         premises, group = self._premises, self._group
-        slope = premises.lipschitz.reward * (1 + TOLERANCE)
-        _, best = Sweep(centres, np.arange(len(centres))).over(self._cones[sign], slope)
-        farthest = _lengths(np.abs(centres - group.states[best]) + halves)
-        least = sign * group.rewards[best] - 2 * premises.reward_error
-        least -= slope * (farthest + self._error)
+        # No sets of rewards are intersected, so a constant reward can stay exact.
+        limit = self._step.reward._replace(error=premises.reward_error)
+        _, best = Sweep(centres, np.arange(len(centres))).over(self._cones[sign], limit.slope)
+        farthest = np.linalg.norm(np.abs(centres - group.states[best]) + halves, axis=1)
+        least = sign * group.rewards[best] - limit.radius(farthest)
         declared = sign * np.array(premises.lipschitz.reward_range or (-math.inf, math.inf))
         clipped: Floats = np.clip(least, declared.min(), declared.max())
         return clipped
-
-    def _balls(self, chosen: Ints, distances: Floats, disturbance: float) -> Balls:
-        radii = self._slope * (distances + self._error) + (self._margin + disturbance)
-        return Balls(self._next_states, chosen, radii)
 
     def _images(self, places: Ints, centres: Floats, balls: Balls) -> tuple[Floats, Floats]:
         """A box around f at each centre."""
@@ -164,27 +151,13 @@ class _Prover:
             )
         return low, high
 
-    def _spread(self, halves: Floats) -> Floats:
-        """How far each coordinate of a next state can be from that of f at the centre."""
-        spread, scale = self._slope * _lengths(halves)[:, None], self._premises.scale
-        if self._drifts:
-            slopes = padded_slopes(self._premises) * scale / scale[:, None]
-            spread = np.minimum(spread, halves + np.einsum("nj,ij->ni", halves, slopes))
-        padded: Floats = spread * (1 + ROUNDING) + self._error
-        return padded
-
-
-def _lengths(vectors: Floats) -> Floats:
-    lengths: Floats = np.sqrt(np.einsum("...j,...j->...", vectors, vectors))
-    return lengths
-
 
 def _landing(premises: Premises, grid: Grid, low: Floats, high: Floats) -> tuple[Array, Ints]:
     """The fates of the next states from `low` to `high`, and the places that they may reach.
 
     A step that may leave the region is given no cells, since none is worth less than the outside.
     """
-    first, last = continuing_box(premises)
+    first, last = premises.box("continues_in")
     ends = ((low < first) | (high > last)).any(axis=1)
     low, high = np.maximum(low, first), np.minimum(high, last)
     goes_on = ~(low > high).any(axis=1)

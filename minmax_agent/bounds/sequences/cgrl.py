@@ -3,7 +3,8 @@
     L_N = L_ρ + γ·L_f·L_{N−1}          W_N(k) = r_k − m_N + γ·V_{N−1}(y_k)
     V_N(x) = max_k [ W_N(k) − L_N·‖x − x_k‖ ],
 
-where V_0 = 0, L_0 = 0, and the margin m_N = 2e_r + L_N·e + 2γ·L_{N−1}·e pays for the errors.
+where V_0 = 0, L_0 = 0, and the margin m_N pays for the errors: the reward's offset in
+`claims/step.py`, plus γ·L_{N−1} times the next state's.
 """
 
 from typing import NamedTuple
@@ -12,9 +13,8 @@ import numpy as np
 
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.claims.premises import Premises
-from minmax_agent.geometry.envelope import envelope, raise_cones
+from minmax_agent.geometry.envelope import drop, envelope, raise_cones
 from minmax_agent.geometry.sweep import Sweep
-from minmax_agent.runtime.compilation import kernel
 from minmax_agent.runtime.progress import track
 
 
@@ -30,21 +30,17 @@ class Stage(NamedTuple):
             return rewards + (gamma * later - self.margin if gamma else -self.margin)
 
 
-def stage_table(premises: Premises, steps: int, gamma: float, later_slope: float = 0.0) -> Floats:
-    """(2, steps) L_N and m_N, for N = 1 … steps after a stage of `later_slope`."""
-    lipschitz, table = premises.lipschitz, np.empty((2, steps))
-    claims = lipschitz.dynamics, lipschitz.reward, premises.state_error, premises.reward_error
-    _fill_stages(claims, float(gamma), later_slope, table)
-    return table
+def stage_table(premises: Premises, steps: int, gamma: float) -> Floats:
+    """(2, steps) L_N and m_N, for N = 1 … steps."""
+    dynamics, reward = premises.step[:2]
+    with np.errstate(over="ignore"):
+        slopes = drop(reward.slope, np.cumsum((gamma * dynamics.slope) ** np.arange(steps)))
+    return np.array([slopes, _margins(premises, gamma, np.append(0.0, slopes[:-1]))])
 
 
-@kernel
-def _fill_stages(claims: tuple[float, ...], gamma: float, later: float, table: Floats) -> None:
-    dynamics, reward, error, reward_error = claims
-    for step in range(table.shape[1]):
-        slope = reward + (gamma * dynamics * later if gamma * dynamics else 0.0)
-        drift = error * (slope + 2 * gamma * later) if error else 0.0
-        table[0, step], table[1, step], later = slope, 2 * reward_error + drift, slope
+def _margins(premises: Premises, gamma: float, later_slopes: Floats | float) -> Floats:
+    dynamics, reward = premises.step[:2]
+    return reward.offset() + drop(gamma * dynamics.offset(), later_slopes)
 
 
 def stages(premises: Premises, steps: int, gamma: float) -> list[Stage]:
@@ -54,8 +50,8 @@ def stages(premises: Premises, steps: int, gamma: float) -> list[Stage]:
 
 def endless_stage(premises: Premises, gamma: float) -> Stage:
     """The limit of the stages, which needs γ·L_f < 1."""
-    limit = premises.lipschitz.reward / (1 - gamma * premises.lipschitz.dynamics)
-    return Stage(*stage_table(premises, 1, gamma, limit).ravel().tolist())
+    limit = premises.step.reward.slope / (1 - gamma * premises.step.dynamics.slope)
+    return Stage(limit, float(_margins(premises, gamma, limit)))
 
 
 def cgrl_bound(

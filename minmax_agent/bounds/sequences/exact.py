@@ -17,7 +17,7 @@ from minmax_agent.arrays import Floats
 from minmax_agent.bounds.sequences.lagrangian import Relaxed
 from minmax_agent.bounds.sequences.program import Point, Program
 from minmax_agent.bounds.sequences.trajectory import Path, allowed_path
-from minmax_agent.claims.consistency import ROUNDING
+from minmax_agent.claims.step import TOLERATED
 from minmax_agent.runtime.progress import track
 
 _TOLERANCE = 1e-7  # SCIP's, on rows and variables of size 1
@@ -126,7 +126,7 @@ def _model(program: Program, sign: float) -> tuple[Any, dict[tuple[int, int], An
 
 def _limit_rewards(program: Program, model: Any, rewards: list[Any]) -> None:
     low, high = program.premises.lipschitz.reward_range or (-math.inf, math.inf)
-    room = ROUNDING * program.premises.reward_size
+    room = TOLERATED.of_values * program.premises.reward_size
     centres, scales = program.reward_forms[:, program.width], program.reward_scales
     for reward, centre, scale in zip(rewards, centres.tolist(), scales.tolist(), strict=True):
         if scale and centre - scale < low - room:

@@ -18,8 +18,8 @@ import numpy as np
 
 from minmax_agent.arrays import Flags, Floats, Ints
 from minmax_agent.bounds.sequences.trust_region import Region, lengths, reward_floors
-from minmax_agent.claims.consistency import ROUNDING, TOLERANCE
 from minmax_agent.claims.premises import Premises
+from minmax_agent.claims.step import PADDED
 
 _VIOLATED = 1e-6  # relative to the trust region's size
 _LEAST_ANCHOR = 1e-3  # of c/L; a tangent at zero would be vertical
@@ -42,36 +42,11 @@ class Point(NamedTuple):
     excess: Floats  # (2T − 1, 2T − 1)
 
 
-class Limit(NamedTuple):
-    """‖Δ outcome‖ ≤ slope·‖Δ state‖ + an offset: `logged` from a transition, `linked` a stage."""
-
-    slope: float
-    logged: float
-    linked: float
-
-
-def padded_limits(premises: Premises) -> tuple[Limit, Limit]:
-    """The limits on next states and on rewards, with all that the check of the data lets pass.
-
-    Tight constants leave a single feasible point. Without this room, rounding could leave none,
-    and then any number at all would be a bound.
-    """
-    dynamics = premises.lipschitz.dynamics * (1 + 2 * TOLERANCE)
-    reward = premises.lipschitz.reward * (1 + 2 * TOLERANCE)
-    error = premises.state_error + 2 * ROUNDING * premises.state_size
-    reward_error = premises.reward_error + 2 * ROUNDING * premises.reward_size
-    rounding = 2 * ROUNDING * premises.state_size  # a system rounds at run time too
-    return (
-        Limit(dynamics, (dynamics + 2) * error, 2 * error + dynamics * rounding),
-        Limit(reward, reward * error + 2 * reward_error, 2 * reward_error + reward * rounding),
-    )
-
-
 class Program:
     """The constraints on one sequence from one start. Any subset of them is a relaxation."""
 
     def __init__(self, premises: Premises, start: Floats, stages: list[Region], gamma: float):
-        self.premises, self.stages, self.limits = premises, stages, padded_limits(premises)
+        self.premises, self.stages, self.limits = premises, stages, premises.step_with(PADDED)[:2]
         self.steps, self.width = steps, width = len(stages), len(start)
         self.weights = gamma ** np.arange(steps)
         self.fixed, self.size = width + 1, width + 2 * steps
@@ -169,7 +144,7 @@ class Program:
         return self.reward_forms if kind else self.state_forms[1:]
 
     def _forms(self, start: Floats) -> tuple[Floats, Floats]:
-        """Centre each unknown on its smallest ball, widened as `padded_limits` widens the rest."""
+        """Centre each unknown on its smallest ball, widened as the constraints are."""
         dynamics, reward = self.limits
         states, rewards = np.zeros((2, self.steps, self.size))
         states[0, : self.width] = start
@@ -183,9 +158,9 @@ class Program:
                 position = earlier.positions[link]
                 distance = radius + float(np.linalg.norm(earlier.group.states[position] - centre))
                 centre = earlier.group.next_states[position]
-                radius = dynamics.slope * distance + dynamics.logged
+                radius = float(dynamics.radius(distance))
             rewards[stage, self.width] = region.group.rewards[position]
-            rewards[stage, stage - self.steps] = reward.slope * distance + reward.logged
+            rewards[stage, stage - self.steps] = reward.radius(distance)
             if stage + 1 < self.steps:
                 states[stage + 1, : self.width] = centre
                 states[stage + 1, self.fixed + stage] = radius
@@ -211,8 +186,7 @@ class Program:
                 else:
                     squares = lengths(group.next_states, states[stage + 1, :-1]) ** 2
                     squares += state_excess[stage + 1]
-                slope, offset, _ = self.limits[kind]
-                violations = np.sqrt(squares) - slope * causes - offset
+                violations = np.sqrt(squares) - self.limits[kind].radius(causes)
                 yield kind, stage, np.arange(len(causes)), causes, violations
 
             others = ~np.array([early for late, early in self.links if late == stage], dtype=int)
@@ -223,7 +197,7 @@ class Program:
                         for forms in self._differences(kind, stage, others)
                         for values, added in [self._values(forms, point)]
                     )
-                    slope, _, offset = self.limits[kind]
+                    slope, offset = self.limits[kind].slope, self.limits[kind].offset(logged=0)
                     yield kind, stage, others, causes, outcomes - slope * causes - offset
 
     def _differences(self, kind: int, stage: int, others: Ints) -> tuple[Floats, Floats]:
@@ -246,8 +220,7 @@ class Program:
         """Add tangents at the lengths `anchors`, unless an earlier tangent is as good there."""
         if not len(others):
             return
-        slope, logged, linked = self.limits[kind]
-        offset = linked if others[0] < 0 else logged
+        slope, offset = self.limits[kind].slope, self.limits[kind].offset(int(others[0] >= 0))
         if slope:
             anchors = np.maximum(anchors, max(_LEAST_ANCHOR * offset / slope, 1e-300))
         fresh = np.ones(len(others), dtype=bool)

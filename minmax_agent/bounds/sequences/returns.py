@@ -134,7 +134,7 @@ def _ordered(premises: Premises, lower: float, upper: float, steps: int) -> tupl
     """Bounds that meet can cross by rounding. If they cross by more, no system fits."""
     if lower <= upper:
         return lower, upper
-    size = premises.reward_size + premises.lipschitz.reward * premises.state_size
+    size = premises.reward_size + premises.step.reward.slope * premises.state_size
     if lower - upper > 1e-8 * steps * size:
         raise ValueError(
             f"The data contradict {premises.lipschitz}: it would prove a return of at least "

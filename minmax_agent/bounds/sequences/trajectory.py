@@ -28,7 +28,7 @@ def allowed_path(program: Program, wanted: Floats, sign: float) -> Path | None:
     states, rewards = wanted.copy(), np.empty(program.steps)
     for stage, (group, *_) in enumerate(program.stages):
         distances = lengths(group.states, states[stage])
-        least = (sign * group.rewards - reward.slope * distances).max() - reward.logged
+        least = (sign * group.rewards - reward.radius(distances)).max()
         rewards[stage] = min(max(sign * least, low), high)
         if stage == program.steps - 1:
             break
@@ -36,7 +36,7 @@ def allowed_path(program: Program, wanted: Floats, sign: float) -> Path | None:
         centres = np.concatenate([group.next_states, states[twins + 1]])
         apart = lengths(states[twins], states[stage])
         radii = np.append(
-            dynamics.slope * distances + dynamics.logged, dynamics.slope * apart + dynamics.linked
+            dynamics.radius(distances), dynamics.slope * apart + dynamics.offset(logged=0)
         )
         state = _project(states[stage + 1], centres, radii, program.state_scales[stage + 1])
         if state is None:

@@ -2,8 +2,8 @@
 
     D_0(k) = ‖x_0 − x_k‖          D_{t+1}(k) = min_j [ R_t(j) + ‖y_j − x_k‖ ]
 
-over the transitions of each stage's action, with R = L_f·(D + e) + 2e. The reward is within
-L_ρ·(D_t(k) + e) + 2e_r of every r_k, and the bound adds up the best of these, stage by stage.
+over the transitions of each stage's action, where R is the next state's radius at the distance D
+(`claims/step.py`). Each transition gives a floor on the reward, and the bound adds up the best.
 """
 
 import math
@@ -13,7 +13,7 @@ import numpy as np
 
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.claims.premises import Group, Premises
-from minmax_agent.geometry.envelope import drop, raise_cones
+from minmax_agent.geometry.envelope import raise_cones
 from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.runtime.progress import track
@@ -85,24 +85,12 @@ def _candidates(balls: Balls, group: Group, cutoff: float) -> Ints:
 def next_balls(premises: Premises, region: Region) -> Balls:
     """Where the next state lies."""
     centres = region.group.next_states.take(region.positions, axis=0)
-    return Balls(centres, next_radii(premises, region.distances))
-
-
-def next_radii(premises: Premises, distances: Floats) -> Floats:
-    """R from D."""
-    error = premises.state_error
-    return drop(premises.lipschitz.dynamics, distances + error) + 2 * error
-
-
-def reward_radii(premises: Premises, distances: Floats) -> Floats:
-    """How far the reward can be from each r_k."""
-    spread = drop(premises.lipschitz.reward, distances + premises.state_error)
-    return spread + 2 * premises.reward_error
+    return Balls(centres, premises.step.dynamics.radius(region.distances))
 
 
 def reward_floors(premises: Premises, region: Region, sign: float = 1.0) -> Floats:
     """(k,) proved floors on sign × the stage's reward."""
-    return sign * region.rewards - reward_radii(premises, region.distances)
+    return sign * region.rewards - premises.step.reward.radius(region.distances)
 
 
 def regions(premises: Premises, start: Floats, actions: Ints) -> list[Region]:
@@ -122,8 +110,8 @@ def _cutoffs(premises: Premises, start: Floats, groups: list[Group]) -> list[flo
     One chain of nearest transitions limits each reward. A transition is of no use if it could not
     improve on that with the best reward of all, and D grows by L_f at least from stage to stage.
     """
-    lipschitz = premises.lipschitz
-    if 0 in (lipschitz.dynamics, lipschitz.reward):
+    step = premises.step
+    if 0 in (step.dynamics.slope, step.reward.slope):
         return [math.inf] * len(groups)
     cutoffs, radius = [], 0.0
     for group in groups:
@@ -131,10 +119,10 @@ def _cutoffs(premises: Premises, start: Floats, groups: list[Group]) -> list[flo
         nearest = apart.argmin()
         distance, reward = radius + float(apart[nearest]), group.rewards[nearest]
         spread = float(max(group.rewards.max() - reward, reward - group.rewards.min()))
-        cutoffs.append(distance + spread / lipschitz.reward)
-        start, radius = group.next_states[nearest], float(next_radii(premises, np.array(distance)))
+        cutoffs.append(distance + spread / step.reward.slope)
+        start, radius = group.next_states[nearest], float(step.dynamics.radius(distance))
     for stage in range(len(groups) - 2, -1, -1):
-        cutoffs[stage] = max(cutoffs[stage], cutoffs[stage + 1] / lipschitz.dynamics)
+        cutoffs[stage] = max(cutoffs[stage], cutoffs[stage + 1] / step.dynamics.slope)
     return cutoffs
 
 

@@ -31,7 +31,7 @@ class Ceiling:
         self._trivial = return_range(premises.lipschitz, horizon, gamma)[1]
         self._cones: list[Cones] = []
         self._ends = np.cumsum([len(group.rows) for group in premises.groups])
-        unstable = horizon is None and gamma * premises.lipschitz.dynamics >= 1
+        unstable = horizon is None and gamma * premises.step.dynamics.slope >= 1
         if premises.lipschitz.continues_in is not None or unstable:
             return  # cones describe neither an end nor an endless, growing error
         next_states = np.concatenate([group.next_states for group in premises.groups])

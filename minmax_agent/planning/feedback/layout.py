@@ -8,7 +8,6 @@ import numpy as np
 from minmax_agent.arguments import check_box, check_finite
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.bounds.cells.cubes import LEVELS, stretches, strips
-from minmax_agent.bounds.cells.steps import continuing_box
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.planning.protocol import Problem
 from minmax_agent.runtime.memory import require_memory
@@ -98,7 +97,7 @@ def cell_counts(lengths: Floats, cells: float) -> Ints:
 def region(problem: Problem) -> tuple[Floats, Floats]:
     """The declared region within `continues_in`. The batch sets each side that is left infinite."""
     premises, width = problem.premises(), problem.batch.width
-    first, last = continuing_box(premises)
+    first, last = premises.box("continues_in")
     declared = problem.options.get("region", (-math.inf, math.inf))
     low, high = check_box("region", declared, width)
     if (np.maximum(low, first) > np.minimum(high, last)).any():

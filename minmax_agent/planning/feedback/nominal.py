@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Floats, Ints
-from minmax_agent.bounds.cells.steps import continuing_box
 from minmax_agent.claims.horizon import discounted_steps
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.planning.protocol import Problem
@@ -31,7 +30,7 @@ class Nominal:
         self._horizon, self._gamma = problem.horizon, problem.gamma
         self._rewards = premises.rewards
         self._drifts = batch.next_observations.astype(np.float64) - batch.observations
-        self._first, self._last = continuing_box(premises)
+        self._first, self._last = premises.box("continues_in")
 
     def favourites(self) -> Array:
         """(cells,) the model's best action, where a step out of the region costs dearly."""

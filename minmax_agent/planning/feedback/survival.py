@@ -10,9 +10,9 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats
-from minmax_agent.bounds.cells.drift import padded_slopes
 from minmax_agent.bounds.cells.invariant_set import Drifts, Refuge, find_refuge, tabulate_drifts
 from minmax_agent.claims.horizon import discounted_steps
+from minmax_agent.claims.step import PADDED
 from minmax_agent.planning.feedback.layout import Layout, cell_counts, even_grid
 from minmax_agent.planning.feedback.tabled import grid_arrays, stored_grid
 from minmax_agent.planning.protocol import Problem, stored
@@ -62,11 +62,11 @@ class Survival(NamedTuple):
         if "refuge" not in arrays:
             return None
         premises, width = problem.premises(), problem.batch.width
-        grid, slopes = stored_grid(arrays, "refuge_edges", width), padded_slopes(premises)
+        grid, slopes = stored_grid(arrays, "refuge_edges", width), premises.step_with(PADDED).slopes
         gaps = stored(arrays, "drift_gaps", (width,), below=1024).astype(np.int64)
         depth = int(stored(arrays, "refuge_depth", (1,), below=_DEEPEST + 1)[0])
         thin = (grid.high - grid.low).min() <= _THINNEST
-        if thin or min(depth, *gaps) < 1 or slopes.shape != (width, width):
+        if thin or min(depth, *gaps) < 1 or slopes is None:
             raise ValueError("its refuge is damaged")
         nodes = int(((gaps + 1) ** (slopes > 0).sum(axis=1)).sum())
         ceilings = stored(arrays, "drift_ceilings", (len(premises.labels), nodes, 2))

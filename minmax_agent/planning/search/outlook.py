@@ -2,8 +2,8 @@
 
 Let each stage choose the actions that lead to it for itself. With S_n = L_ρ·L_f^n,
 
-    O_0(k) = r_k − L_ρ·e − 2e_r
-    O_{n+1}(k) = max_j [ O_n(j) − S_n·‖y_k − x_j‖ ] − S_n·(L_f + 2)·e,
+    O_0(k) = r_k − the reward's offset
+    O_{n+1}(k) = max_j [ O_n(j) − S_n·‖y_k − x_j‖ ] − S_n·the next state's offset,
 
 and the floor on the reward n stages after stage t is at most max_k [O_n(k) − S_n·D_t(k)].
 """
@@ -11,7 +11,6 @@ and the floor on the reward n stages after stage t is at most max_k [O_n(k) − 
 import numpy as np
 
 from minmax_agent.arrays import Floats
-from minmax_agent.bounds.sequences.trust_region import next_radii, reward_radii
 from minmax_agent.claims.premises import Premises
 from minmax_agent.geometry.envelope import drop, raise_cones
 from minmax_agent.geometry.sweep import Sweep
@@ -22,19 +21,18 @@ from minmax_agent.runtime.progress import track
 def outlook_slopes(premises: Premises, steps: int) -> Floats:
     """(steps,) S_n, which may overflow to inf."""
     with np.errstate(over="ignore"):
-        growth = np.full(steps, premises.lipschitz.dynamics) ** np.arange(steps)
-    return drop(premises.lipschitz.reward, growth)
+        growth = np.full(steps, premises.step.dynamics.slope) ** np.arange(steps)
+    return drop(premises.step.reward.slope, growth)
 
 
 def outlook_heights(premises: Premises, steps: int) -> Floats:
     """(steps, n) O, by the batch's rows."""
     tree, sweep = build_tree(premises.states), Sweep(premises.next_states)
     heights = np.empty((steps, len(premises.rewards)))
-    heights[0] = premises.rewards - reward_radii(premises, np.zeros(1))
-    least_radius = next_radii(premises, np.zeros(1))
+    heights[0] = premises.rewards - premises.step.reward.offset()
     slopes = outlook_slopes(premises, steps - 1).tolist()
     for ahead, slope in enumerate(track(slopes, "Preparing the search")):
         values, _ = sweep.over(raise_cones(tree, heights[ahead][tree.order]), slope)
         with np.errstate(over="ignore"):
-            heights[ahead + 1] = values - drop(slope, least_radius)
+            heights[ahead + 1] = values - drop(slope, premises.step.dynamics.offset())
     return heights

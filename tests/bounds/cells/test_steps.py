@@ -3,7 +3,7 @@ import pytest
 
 from minmax_agent import Batch, Lipschitz
 from minmax_agent.bounds.cells.game import CellGame
-from minmax_agent.bounds.cells.steps import ENDS, LEAVES, STAYS, cell_steps, continuing_box
+from minmax_agent.bounds.cells.steps import ENDS, LEAVES, STAYS, cell_steps
 from minmax_agent.claims.premises import Premises
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.planning.feedback.layout import even_grid, region
@@ -29,7 +29,7 @@ def test_no_step_from_a_corner_does_worse_than_the_game_allows(seed):
     steps = cell_steps(premises, grid)
     table = rng.integers(task.system.actions, size=grid.size).astype(np.uint8)
     low, high = grid.corners(grid.unravel(np.arange(grid.size)))
-    first, last = continuing_box(premises)
+    first, last = premises.box("continues_in")
     for _ in range(6):
         values = rng.uniform(-1, 1, grid.size)
         later = CellGame(grid, steps).play(0 * steps.rewards[0], 1.0, values, -1.0, table)
