@@ -21,9 +21,9 @@ from minmax_agent.evaluation.offline.fitted_q import check_fitted_q, fitted_q_re
 from minmax_agent.evaluation.offline.monte_carlo import monte_carlo_returns
 from minmax_agent.evaluation.offline.proofs import prove
 from minmax_agent.evaluation.offline.results import Evaluation, PerStart, Ranking
-from minmax_agent.evaluation.offline.rollouts import Question
 from minmax_agent.evaluation.offline.simulation import Simulator
-from minmax_agent.evaluation.offline.targets import Reactive, Subject, own_horizon, subject_of
+from minmax_agent.evaluation.offline.targets import FeedbackTarget, Target, own_horizon, target_of
+from minmax_agent.evaluation.offline.task import EvaluationTask
 from minmax_agent.runtime.progress import track
 
 METHODS = ("local-model", "monte-carlo", "fqe")
@@ -90,29 +90,27 @@ def rank_offline(
     check_batch(batch)
     if horizon is None:
         horizon = _shared_horizon(named.values(), batch)
-    question = Question(batch, _starts(starts, batch, seed), *check_horizon(horizon, gamma))
+    task = EvaluationTask(batch, _starts(starts, batch, seed), *check_horizon(horizon, gamma))
     if lipschitz is not None:
         checked_premises(batch, lipschitz)
-    subjects = {name: _subject(policy, question, method) for name, policy in named.items()}
+    targets = {name: _target(policy, task, method) for name, policy in named.items()}
     simulator = Simulator(batch, seed)
 
-    def evaluate(policy: Any, subject: Subject) -> Evaluation:
-        lower, upper, table = prove(question, policy, subject, lipschitz)
-        subject = subject if table is None else Reactive(table, batch)
-        returns, interval, supported, *straying = simulator.simulate(question, subject)
+    def evaluate(policy: Any, target: Target) -> Evaluation:
+        lower, upper, table = prove(task, policy, target, lipschitz)
+        target = target if table is None else FeedbackTarget(table, batch)
+        returns, interval, supported, *straying = simulator.simulate(task, target)
         if method == "monte-carlo":
-            returns = monte_carlo_returns(question, subject)
+            returns = monte_carlo_returns(task, target)
         elif method == "fqe":
-            returns = fitted_q_returns(question, subject, regressor, seed)
-        found = PerStart(question.starts, np.clip(returns, lower, upper), lower, upper, *straying)
+            returns = fitted_q_returns(task, target, regressor, seed)
+        found = PerStart(task.starts, np.clip(returns, lower, upper), lower, upper, *straying)
         # The other estimators know no error of their own: the model's interval stretches to them.
         ends = np.clip([*interval, found.estimate.mean()], lower.mean(), upper.mean())
         interval = float(ends.min()), float(ends.max())
-        return Evaluation(
-            method, question.horizon, question.gamma, interval, supported, found, table
-        )
+        return Evaluation(method, task.horizon, task.gamma, interval, supported, found, table)
 
-    return Ranking({n: evaluate(named[n], subjects[n]) for n in track(named, "Evaluating")})
+    return Ranking({n: evaluate(named[n], targets[n]) for n in track(named, "Evaluating")})
 
 
 def _named(policies: Any) -> dict[Any, Any]:
@@ -155,8 +153,8 @@ def _starts(starts: ArrayLike | None, batch: Batch, seed: int) -> Floats:
     return batch.observations[rows].astype(np.float64)
 
 
-def _subject(policy: Any, question: Question, method: str) -> Subject:
-    subject = subject_of(policy, question.batch, question.starts, question.horizon)
+def _target(policy: Any, task: EvaluationTask, method: str) -> Target:
+    target = target_of(policy, task.batch, task.starts, task.horizon)
     if method == "fqe":
-        check_fitted_q(question, subject)
-    return subject
+        check_fitted_q(task, target)
+    return target

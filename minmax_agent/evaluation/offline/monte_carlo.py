@@ -9,26 +9,29 @@ import numpy as np
 from minmax_agent.arrays import Flags, Floats, Ints
 from minmax_agent.data.batch import Batch
 from minmax_agent.data.grouping import by_action
-from minmax_agent.evaluation.offline.rollouts import Move, Question, roll_out
-from minmax_agent.evaluation.offline.targets import Subject
+from minmax_agent.evaluation.offline.targets import Target
+from minmax_agent.evaluation.offline.task import EvaluationTask
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import build_tree
-from minmax_agent.planning.local_model.units import standard_units
+from minmax_agent.models.protocol import Outcome
+from minmax_agent.models.rollout import estimate_returns
+from minmax_agent.models.units import standard_units
 
 _MOST_TRAJECTORIES = 10
 _SHARE = 0.05  # of the batch, which one start's trajectories may use up
 _FLAGS = 2**26  # for the used transitions of the starts that are rolled out together
 
 
-def monte_carlo_returns(question: Question, subject: Subject) -> Floats:
+def monte_carlo_returns(task: EvaluationTask, target: Target) -> Floats:
     """(n,) estimates, one for each start."""
-    batch, count = question.batch, len(question.starts)
-    trajectories = int(np.clip(_SHARE * len(batch) / question.steps, 1, _MOST_TRAJECTORIES))
+    batch, count = task.batch, len(task.starts)
+    trajectories = int(np.clip(_SHARE * len(batch) / task.steps, 1, _MOST_TRAJECTORIES))
     pool, returns = _Pool(batch), np.zeros(count)
     for origins in np.array_split(np.arange(count), min(count, 1 + count * len(batch) // _FLAGS)):
         pool.refill(len(origins))
         for _ in range(trajectories):
-            returns[origins] += roll_out(question, subject, origins, pool.take).returns
+            actor, starts = target.actor(origins), task.starts[origins]
+            returns[origins] += estimate_returns(pool.take, actor, starts, task.weights)
     return returns / trajectories
 
 
@@ -44,7 +47,7 @@ class _Pool:
     def refill(self, rollouts: int) -> None:
         self._used: Flags = np.zeros((rollouts, len(self._batch)), dtype=bool)
 
-    def take(self, running: Ints, states: Floats, actions: Ints) -> Move:
+    def take(self, time: int, running: Ints, states: Floats, actions: Ints) -> Outcome:
         points, rows = self._units.points(states), np.empty(len(states), dtype=np.int64)
         for action, own in by_action(actions):
             rows[own] = self._nearest_unused(running[own], points[own], action)
@@ -52,7 +55,7 @@ class _Pool:
         batch = self._batch
         columns = batch.next_observations, batch.rewards, batch.terminated
         reached, rewards, ends = (column[rows].astype(np.float64) for column in columns)
-        return Move(reached, rewards, ends, np.zeros(len(rows)))
+        return Outcome.certain(reached, rewards, ends)
 
     def _nearest_unused(self, running: Ints, points: Floats, action: int) -> Ints:
         """Look ever farther. Once all of an action's are used, the nearest serves again."""

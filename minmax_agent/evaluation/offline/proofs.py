@@ -1,4 +1,4 @@
-"""Proved bounds on a subject's return from each start."""
+"""Proved bounds on a target's return from each start."""
 
 from typing import Any, NamedTuple
 
@@ -12,8 +12,8 @@ from minmax_agent.bounds.sequences.returns import sequence_bounds
 from minmax_agent.claims.consistency import checked_premises
 from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.data.batch import COLUMNS
-from minmax_agent.evaluation.offline.rollouts import Question
-from minmax_agent.evaluation.offline.targets import Scripted, Subject
+from minmax_agent.evaluation.offline.targets import SequenceTarget, Target
+from minmax_agent.evaluation.offline.task import EvaluationTask
 from minmax_agent.planning.protocol import OpenLoop
 from minmax_agent.runtime.progress import track
 
@@ -24,14 +24,14 @@ class Proofs(NamedTuple):
     table: TableAgent | None = None  # what they are about, if not the policy itself
 
 
-def prove(question: Question, policy: Any, subject: Subject, lipschitz: Lipschitz | None) -> Proofs:
+def prove(task: EvaluationTask, policy: Any, target: Target, lipschitz: Lipschitz | None) -> Proofs:
     """Directly for sequences and for agents that hold a proof; otherwise for a table on cells."""
-    starts = question.starts
+    starts = task.starts
     if lipschitz is None:
         return Proofs(np.full(len(starts), -np.inf), np.full(len(starts), np.inf))
-    if isinstance(subject, Scripted):
-        return _of_sequences(question, policy, subject, lipschitz)
-    if _holds_proof(policy, question, lipschitz):
+    if isinstance(target, SequenceTarget):
+        return _of_sequences(task, policy, target, lipschitz)
+    if _holds_proof(policy, task, lipschitz):
         if isinstance(policy, TableAgent):
             return Proofs(*policy.bounds(starts))
         return Proofs(policy.plan(starts).lower, policy.upper_bound(starts))
@@ -40,22 +40,22 @@ def prove(question: Question, policy: Any, subject: Subject, lipschitz: Lipschit
             "The agent plans again as it goes, so its proof holds for its own batch, lipschitz, "
             "horizon and gamma alone; pass those, or leave out lipschitz."
         )
-    table = TableAgent(question.horizon, lipschitz, question.gamma)
-    return Proofs(*table.tabulate(question.batch, subject.act).bounds(starts), table)
+    table = TableAgent(task.horizon, lipschitz, task.gamma)
+    return Proofs(*table.tabulate(task.batch, target.act).bounds(starts), table)
 
 
 def _of_sequences(
-    question: Question, policy: Any, subject: Scripted, lipschitz: Lipschitz
+    task: EvaluationTask, policy: Any, target: SequenceTarget, lipschitz: Lipschitz
 ) -> Proofs:
-    premises = checked_premises(question.batch, lipschitz)
+    premises = checked_premises(task.batch, lipschitz)
     method, seconds = "trust-region", TIME_LIMIT
     if isinstance(policy, MinMaxAgent) and policy.method != "cgrl":
         method, seconds = policy.method, policy.options.get("time_limit", seconds)
-    check_reach(premises, method, question.steps)
-    _, firsts, places = np.unique(question.starts, True, True, axis=0)
+    check_reach(premises, method, task.steps)
+    _, firsts, places = np.unique(task.starts, True, True, axis=0)
     found = [
         sequence_bounds(
-            premises, question.starts[row], subject.actions[row], question.gamma, method, seconds
+            premises, task.starts[row], target.actions[row], task.gamma, method, seconds
         )
         for row in track(firsts, "Proving")
     ]
@@ -63,13 +63,13 @@ def _of_sequences(
     return Proofs(lower, upper)
 
 
-def _holds_proof(policy: Any, question: Question, lipschitz: Lipschitz) -> bool:
+def _holds_proof(policy: Any, task: EvaluationTask, lipschitz: Lipschitz) -> bool:
     return (
         isinstance(policy, MinMaxAgent | TableAgent)
         and policy.lipschitz == lipschitz
-        and (policy.horizon, policy.gamma) == (question.horizon, question.gamma)
+        and (policy.horizon, policy.gamma) == (task.horizon, task.gamma)
         and all(
-            np.array_equal(own, getattr(question.batch, name), equal_nan=own.dtype.kind == "f")
+            np.array_equal(own, getattr(task.batch, name), equal_nan=own.dtype.kind == "f")
             for name in COLUMNS
             for own in [getattr(policy.batch, name)]
         )

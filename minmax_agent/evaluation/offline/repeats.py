@@ -9,7 +9,7 @@ from minmax_agent.data.batch import Batch
 from minmax_agent.data.grouping import distinct
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import build_tree
-from minmax_agent.planning.local_model.units import standard_units
+from minmax_agent.models.units import standard_units
 
 _SAME = 1e-5  # standard units within which two outcomes differ by rounding alone
 

@@ -19,9 +19,11 @@ from minmax_agent.arrays import Floats, Ints
 from minmax_agent.data.batch import Batch
 from minmax_agent.evaluation.comparison.results import mean_interval
 from minmax_agent.evaluation.offline.repeats import Repeats
-from minmax_agent.evaluation.offline.rollouts import Move, Question, Rollouts, roll_out
-from minmax_agent.evaluation.offline.targets import Subject, whole_coordinates
-from minmax_agent.planning.local_model.model import StepModel
+from minmax_agent.evaluation.offline.targets import Target, whole_coordinates
+from minmax_agent.evaluation.offline.task import EvaluationTask
+from minmax_agent.models.fitted import FittedModel
+from minmax_agent.models.protocol import Outcome
+from minmax_agent.models.rollout import roll_out
 from minmax_agent.runtime.threads import run_each
 
 
@@ -52,7 +54,16 @@ class Simulation(NamedTuple):
     unsupported: Floats  # (n,) the share of the return's weight that the data cannot speak for
 
 
-class _Trial(NamedTuple):
+class Rollouts(NamedTuple):
+    """Each field is (n,). A rollout is *lost* at each step with the chance that is its risk."""
+
+    returns: Floats  # as if none were lost
+    trusted: Floats  # the part of that earned before being lost
+    lost: Floats  # Σ γ^t × the chance of being lost at step t
+    lost_steps: Floats  # the same, each term times the weight of the steps left
+
+
+class _Sample(NamedTuple):
     """Rollouts in the whole model, listed by repeat and then by start, and how they fared."""
 
     rollouts: Rollouts
@@ -65,7 +76,7 @@ class Simulator:
 
     def __init__(self, batch: Batch, seed: int) -> None:
         self._batch, self._seed, self._repeats = batch, seed, Repeats(batch)
-        self._models = run_each(StepModel, [batch, *_halves(batch, np.random.default_rng(seed))])
+        self._models = run_each(FittedModel, [batch, *_halves(batch, np.random.default_rng(seed))])
         self._whole = whole_coordinates(batch)
         self._jitter = _RESOLUTION * batch.observations.std(axis=0, dtype=np.float64) * ~self._whole
         rewards = np.unique(batch.rewards).astype(np.float64)
@@ -73,23 +84,23 @@ class Simulator:
         unseen = float(np.ptp(rewards)) * self._continuous
         self._rewards = float(rewards[0]) - unseen, float(rewards[-1]) + unseen
 
-    def _with_halves(self, count: int) -> list[StepModel]:
+    def _with_halves(self, count: int) -> list[FittedModel]:
         """Each further half has a split of its own, since the two of one mirror each other."""
         places = range(len(self._models), 1 + count)
         halves = [_halves(self._batch, np.random.default_rng([self._seed, i]))[0] for i in places]
-        self._models += run_each(StepModel, halves)
+        self._models += run_each(FittedModel, halves)
         return self._models[: 1 + count]
 
-    def simulate(self, question: Question, subject: Subject) -> Simulation:
-        count = len(question.starts)
-        trial = self._try(question, subject, _NOISY if self._repeats.noisy else _USUAL)
+    def simulate(self, task: EvaluationTask, target: Target) -> Simulation:
+        count = len(task.starts)
+        trial = self._try(task, target, _NOISY if self._repeats.noisy else _USUAL)
         if not self._repeats.noisy and _unsteady(trial.rollouts.returns.reshape(-1, count)):
-            trial = self._try(question, subject, _UNSTEADY)
+            trial = self._try(task, target, _UNSTEADY)
 
         def per_start(values: Floats) -> Floats:
             return np.asarray(values.reshape(-1, count).mean(axis=0))
 
-        rollouts, weight = trial.rollouts, question.weight_left(0)
+        rollouts, weight = trial.rollouts, task.weight_left(0)
         returns, estimate = per_start(rollouts.returns), float(rollouts.returns.mean())
         sampling = (
             mean_interval(returns if count >= _FEW_STARTS else rollouts.returns)[1] - estimate
@@ -111,10 +122,10 @@ class Simulator:
         least, most = self._rewards
         return min(least * once, least * always), max(most * once, most * always)
 
-    def _try(self, question: Question, subject: Subject, effort: _Effort) -> _Trial:
+    def _try(self, task: EvaluationTask, target: Target, effort: _Effort) -> _Sample:
         """Roll out in all the models at once, so that the policy sees one stack a step."""
         starts, checks, models = (
-            len(question.starts),
+            len(task.starts),
             effort.checks,
             self._with_halves(effort.halves),
         )
@@ -124,49 +135,52 @@ class Simulator:
         edges = count + checks * np.arange(len(models) - 1)  # twins share a start and draws
         distances, visits, doubts, unseen = np.zeros((4, count))
 
-        def advance(running: Ints, states: Floats, actions: Ints) -> Move:
+        def advance(time: int, running: Ints, states: Floats, actions: Ints) -> Outcome:
             cuts = [0, *running.searchsorted(edges), len(running)]
             draws, parts = rng.random(count)[twins[running]], list(map(slice, cuts, cuts[1:]))
-            moves, errors = zip(
-                *(
-                    self._move(model, states[part], actions[part], draws[part])
-                    for model, part in zip(models, parts, strict=True)
-                    if part.stop > part.start
-                ),
-                strict=True,
-            )
-            move = Move(*map(np.concatenate, zip(*moves, strict=True)))
+            moves = [
+                self._move(model, states[part], actions[part], draws[part])
+                for model, part in zip(models, parts, strict=True)
+                if part.stop > part.start
+            ]
+            move = Outcome(*map(np.concatenate, zip(*moves, strict=True)))
             # A policy that switches on the very lattice of the states could go either way.
             blurred = move.next_states[cuts[1] :]
             blurred += self._jitter * rng.normal(size=blurred.shape)
             if cuts[1]:
                 own, model = running[: cuts[1]], self._models[0]
                 distances[own] += model.support.distances(model.units.points(states[parts[0]]))
-                doubts[own] += (question.gamma ** visits[own] * errors[0]) ** 2
+                doubts[own] += (task.gamma ** visits[own] * moves[0].reward_errors) ** 2
                 missed = self._repeats.unseen(states[parts[0]], actions[parts[0]])
-                unseen[own] += question.gamma ** visits[own] * missed
+                unseen[own] += task.gamma ** visits[own] * missed
                 visits[own] += 1
             return move
 
-        rollouts = roll_out(question, subject, twins % starts, advance)
+        origins, weights = twins % starts, task.weights
+        rollouts, trust = Rollouts(*np.zeros((4, len(twins)))), np.ones(len(twins))
+        for step in roll_out(advance, target.actor(origins), task.starts[origins], len(weights)):
+            rows, rewards = step.rows, weights[step.time] * step.outcome.rewards
+            lost = task.gamma**step.time * trust[rows] * step.outcome.risks
+            trust[rows] *= 1 - step.outcome.risks
+            terms = rewards, trust[rows] * rewards, lost, lost * task.weight_left(step.time)
+            for total, term in zip(rollouts, terms, strict=True):
+                total[rows] += step.alive * term
         shifts = (rollouts.returns[count:].reshape(-1, checks) - rollouts.returns[checked]).mean(
             axis=1
         )
-        variance = (shifts**2).mean() + doubts.mean() / len(np.unique(question.starts, axis=0))
+        variance = (shifts**2).mean() + doubts.mean() / len(np.unique(task.starts, axis=0))
         own = Rollouts(*(field[:count] for field in rollouts))
-        return _Trial(own, distances / visits, math.sqrt(variance + unseen.mean() ** 2))
+        return _Sample(own, distances / visits, math.sqrt(variance + unseen.mean() ** 2))
 
-    def _move(
-        self, model: StepModel, states: Floats, actions: Ints, draws: Floats
-    ) -> tuple[Move, Floats]:
-        """One step, and the model's errors in the rewards of neighbours that were left out."""
+    def _move(self, model: FittedModel, states: Floats, actions: Ints, draws: Floats) -> Outcome:
+        """One step, which risks more where the rewards are hard to predict."""
         outcome = model.step(states, actions, draws)
         reached, errors = outcome.next_states, outcome.reward_errors
         risks = 1 - (1 - np.minimum(outcome.risks, 1)) ** (
             1 + _ROUGHNESS * errors / model.units.reward
         )
         reached = np.where(self._whole, np.rint(reached), reached)
-        return Move(reached, outcome.rewards, outcome.ends, risks), errors
+        return outcome._replace(next_states=reached, risks=risks)
 
 
 def _unsteady(returns: Floats) -> bool:

@@ -1,6 +1,5 @@
 """What offline evaluation is asked about: a sequence for each start, or a policy that reacts."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -13,39 +12,37 @@ from minmax_agent.bounds.sequences.returns import action_indices
 from minmax_agent.data.batch import Batch
 from minmax_agent.data.labels import find_labels
 from minmax_agent.data.policies import player
+from minmax_agent.models.rollout import Actor
 from minmax_agent.planning.protocol import ClosedLoop, OpenLoop
-
-# From the step, every rollout's state and the rollouts still running, to their action indices.
-Choose: TypeAlias = Callable[[int, Floats, Ints], Ints]
 
 
 @dataclass(frozen=True)
-class Scripted:
+class SequenceTarget:
     """Commits to one sequence from each start."""
 
     actions: Ints  # (starts, T)
 
-    def chooser(self, origins: Ints) -> Choose:
+    def actor(self, origins: Ints) -> Actor:
         """For one set of rollouts, of which each begins at the start that `origins` names."""
-        return lambda step, states, running: self.actions[origins[running], step]
+        return lambda time, rows, states: self.actions[origins[rows], time]
 
 
 @dataclass(frozen=True)
-class Reactive:
+class FeedbackTarget:
     """A function of the observation, or an object with `predict`."""
 
     policy: Any
     batch: Batch
 
-    def chooser(self, origins: Ints) -> Choose:
-        play = player(self.policy)
+    def actor(self, origins: Ints) -> Actor:
+        play, latest = player(self.policy), np.empty((len(origins), self.batch.width))
 
-        def choose(step: int, states: Floats, running: Ints) -> Ints:
-            # What `predict` remembers has a row for each rollout, so it must see them all.
-            whole = hasattr(self.policy, "predict")
-            shown = states if whole else states[running]
-            labels = play(self._observations(shown), np.full(len(shown), step == 0))
-            return self._indices(labels[running] if whole else labels)
+        def choose(time: int, rows: Ints, states: Floats) -> Ints:
+            # What `predict` remembers has a row for each roll-out, so it must see them all.
+            whole, latest[rows] = hasattr(self.policy, "predict"), states
+            shown = latest if whole else states
+            labels = play(self._observations(shown), np.full(len(shown), time == 0))
+            return self._indices(labels[rows] if whole else labels)
 
         return choose
 
@@ -55,7 +52,8 @@ class Reactive:
         if self.counts_steps:
             left = np.full(len(states), policy.horizon - step % policy.horizon)
             return self._indices(policy.labels[policy.fitted.planner.act(states, left)])
-        return self.chooser(np.empty(0, dtype=np.int64))(0, states, np.arange(len(states)))
+        rows = np.arange(len(states))
+        return self.actor(rows)(0, rows, states)
 
     @property
     def counts_steps(self) -> bool:
@@ -90,7 +88,7 @@ class Reactive:
         return find_labels(self.batch.labels, labels, "The policy's choice")
 
 
-Subject: TypeAlias = Scripted | Reactive
+Target: TypeAlias = SequenceTarget | FeedbackTarget
 
 
 def whole_coordinates(batch: Batch) -> Flags:
@@ -110,7 +108,7 @@ def own_horizon(policy: Any, batch: Batch) -> int | None:
     return policy.horizon if isinstance(policy, Agent) else None
 
 
-def subject_of(policy: Any, batch: Batch, starts: Floats, horizon: int | None) -> Subject:
+def target_of(policy: Any, batch: Batch, starts: Floats, horizon: int | None) -> Target:
     """Refuse a policy that cannot be played, before any long work."""
     if is_sequence(policy):
         actions = action_indices(batch, policy, "policy")
@@ -118,11 +116,11 @@ def subject_of(policy: Any, batch: Batch, starts: Floats, horizon: int | None) -
             raise ValueError(
                 f"horizon is {horizon}, but the sequence has {len(actions)} actions; leave it out."
             )
-        return Scripted(np.broadcast_to(actions[:horizon], (len(starts), horizon)))
+        return SequenceTarget(np.broadcast_to(actions[:horizon], (len(starts), horizon)))
     commits = isinstance(policy, Agent) and isinstance(policy.fitted.planner, OpenLoop)
     if commits and not policy.replan and horizon is not None and horizon <= policy.horizon:
         labels = policy.plan(starts).actions[:, :horizon]
-        return Scripted(find_labels(batch.labels, labels, "The policy's plan"))
-    subject = Reactive(policy, batch)
-    subject.act(starts[:2])
-    return subject
+        return SequenceTarget(find_labels(batch.labels, labels, "The policy's plan"))
+    target = FeedbackTarget(policy, batch)
+    target.act(starts[:2])
+    return target

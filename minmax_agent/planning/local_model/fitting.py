@@ -9,15 +9,16 @@ import numpy as np
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.data.batch import Batch
 from minmax_agent.data.grouping import distinct, evenly
+from minmax_agent.models.fitted import FittedModel
+from minmax_agent.models.kriging.metric import refined_metric
+from minmax_agent.models.rollout import rollout_length
 from minmax_agent.planning.local_model.imitation import Imitation, imitate
-from minmax_agent.planning.local_model.metric import refined_metric
-from minmax_agent.planning.local_model.model import StepModel
 from minmax_agent.planning.local_model.nodes import first_nodes, node_share
-from minmax_agent.planning.local_model.rehearsal import Rehearsal, explore, rehearse
+from minmax_agent.planning.local_model.rollouts import Scores, cautious_scores, explore
 from minmax_agent.planning.local_model.values import (
     Graph,
     Objective,
-    Table,
+    QTable,
     build_graph,
     joined,
     solve,
@@ -29,14 +30,14 @@ _GROWING_ROUNDS = 3  # the last ones, which add nodes where the policy goes
 _FINALISTS = (0, -2, -1)  # the round in the standard metric, and the last two
 _GRADIENTS = 1000
 _EXPLORERS = 30
-_REHEARSALS = 48
-_MOST_REHEARSED_STEPS = 1000
+_ROLLOUTS = 48
+_MOST_STEPS = 1000
 
 
 class Policy(NamedTuple):
     """Plays what `imitation` plays if there is one, else the greatest of `table`'s values."""
 
-    table: Table
+    table: QTable
     imitation: Imitation | None = None
 
     def act(self, points: Floats, steps_left: Ints | None) -> Ints:
@@ -58,7 +59,7 @@ class Policy(NamedTuple):
         return capped
 
 
-def fit_policy(batch: Batch, model: StepModel, objective: Objective, seed: int) -> Policy:
+def fit_policy(batch: Batch, model: FittedModel, objective: Objective, seed: int) -> Policy:
     rng = np.random.default_rng(seed)
     points = model.units.points(batch.observations)
     reached = np.vstack([points, model.units.points(batch.next_observations[~batch.terminated])])
@@ -72,7 +73,7 @@ def fit_policy(batch: Batch, model: StepModel, objective: Objective, seed: int) 
         openings = rng.choice(np.flatnonzero(batch.episode_starts), count - count // 4)
         return points[np.append(openings, rng.choice(len(points), count // 4))]
 
-    def rounds(graph: Graph) -> Iterator[Table]:
+    def rounds(graph: Graph) -> Iterator[QTable]:
         table = solve(graph, objective, standard)
         yield table
         for rounds_left in range(_ROUNDS - 1, 0, -1):
@@ -87,27 +88,28 @@ def fit_policy(batch: Batch, model: StepModel, objective: Objective, seed: int) 
             yield table
 
     tables = list(track(rounds(graph), "Planning", _ROUNDS))
-    imitation, firmness = imitate(points, batch.action_indices, model.action_count, rng)
+    imitation, accuracy = imitate(points, batch.action_indices, model.action_count, rng)
     policies = [Policy(tables[0], imitation), *(Policy(tables[i]) for i in _FINALISTS)]
-    draws = rng.random((objective.sight(0.02, _MOST_REHEARSED_STEPS), _REHEARSALS))
+    steps = rollout_length(objective.horizon, objective.gamma, 0.02, _MOST_STEPS)
+    draws = rng.random((steps, _ROLLOUTS))
     acts = [policy.act for policy in policies]
-    rehearsal = rehearse(model, objective, acts, starts(_REHEARSALS), draws, imitation)
-    winner = choose(rehearsal, firmness)
+    scores = cautious_scores(model, objective, acts, starts(_ROLLOUTS), draws, imitation)
+    winner = choose(scores, accuracy)
     if winner:
         return policies[winner]
     plays = imitation.act(graph.arrivals)
     return Policy(solve(graph, objective, standard, tables[0], plays), imitation)
 
 
-def choose(rehearsal: Rehearsal, firmness: float) -> int:
-    """The best policy, if it beats policy 0, the imitation, by more than is in doubt.
+def choose(scores: Scores, accuracy: float) -> int:
+    """The best policy, if it beats policy 0, the imitation, by more than its errors.
 
-    The benefit of the doubt goes with the `firmness` of the logging policy: a random one has none.
+    That margin is scaled by the cloning `accuracy`, so a random logging policy gets none.
     """
-    gains = rehearsal.returns - rehearsal.returns[0]
+    gains = scores.returns - scores.returns[0]
     best = int(gains.mean(axis=1).argmax())
-    doubt = 2 * gains[best].std() / math.sqrt(gains.shape[1]) + rehearsal.doubts[best].mean()
-    return best if gains[best].mean() > firmness * doubt + 1e-9 else 0
+    margin = 2 * gains[best].std() / math.sqrt(gains.shape[1]) + scores.errors[best].mean()
+    return best if gains[best].mean() > accuracy * margin + 1e-9 else 0
 
 
 def _novel(visited: Floats, nodes: Floats) -> Floats:

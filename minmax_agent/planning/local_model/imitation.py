@@ -18,7 +18,7 @@ _STEPS_PER_SLOPE = 150  # of the edges between pairs of actions
 _ROWS = 128
 _RATE = 0.02
 _DECAY = 0.02
-_MOST_SPARED = 500
+_MOST_HELD_OUT = 500
 _WILDEST = 100  # standard deviations
 
 
@@ -44,15 +44,15 @@ def layer_shapes(width: int, action_count: int) -> list[tuple[int, int]]:
 def imitate(
     points: Floats, actions: Ints, action_count: int, rng: np.random.Generator
 ) -> tuple[Imitation, float]:
-    """The imitation, and the logging policy's *firmness*: how well it foretells unseen actions.
+    """The imitation, and its cloning accuracy on held-out rows.
 
-    Firmness is 0 where it does no better than chance, and 1 where it is always right, or where the
-    rows are too few to tell.
+    The accuracy is 0 where it does no better than chance, and 1 where it is always right, or
+    where the rows are too few to tell.
     """
-    spared = min(len(points) // 10, _MOST_SPARED)
-    tests, lessons = np.split(rng.permutation(len(points)), [spared])
-    imitation = _train(points[lessons], actions[lessons], action_count, rng)
-    misses = (imitation.act(points[tests]) != actions[tests]).sum() / (spared + 1)
+    held_out = min(len(points) // 10, _MOST_HELD_OUT)
+    tests, training = np.split(rng.permutation(len(points)), [held_out])
+    imitation = _train(points[training], actions[training], action_count, rng)
+    misses = (imitation.act(points[tests]) != actions[tests]).sum() / (held_out + 1)
     return imitation, float(max(1 - misses * action_count / max(action_count - 1, 1), 0))
 
 

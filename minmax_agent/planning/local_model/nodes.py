@@ -5,7 +5,7 @@ import numpy as np
 from minmax_agent.arrays import Floats
 from minmax_agent.data.grouping import distinct
 from minmax_agent.geometry.neighbours import nearest
-from minmax_agent.planning.local_model.support import Support
+from minmax_agent.models.support import Support
 
 # Each budget is so many nodes, and a share of the batch.
 _LOGGED = 3000, 1 / 6

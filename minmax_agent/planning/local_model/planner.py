@@ -1,4 +1,4 @@
-"""The method's face to the agent: the user's units outside, standard units within."""
+"""The planner that the agent calls. It converts between the user's units and standard ones."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -8,14 +8,14 @@ import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.geometry.tree import build_tree
+from minmax_agent.models.fitted import FittedModel
+from minmax_agent.models.rollout import closed_loop, forecast_actions, rollout_length
+from minmax_agent.models.units import is_discrete, standard_units
 from minmax_agent.planning.local_model.fitting import Policy, fit_policy
 from minmax_agent.planning.local_model.imitation import Imitation, layer_shapes
-from minmax_agent.planning.local_model.model import StepModel
-from minmax_agent.planning.local_model.rehearsal import rehearse
-from minmax_agent.planning.local_model.units import is_discrete, standard_units
-from minmax_agent.planning.local_model.values import MOST_SWEEPS, Objective, Table
+from minmax_agent.planning.local_model.rollouts import cautious_scores
+from minmax_agent.planning.local_model.values import MOST_SWEEPS, Objective, QTable
 from minmax_agent.planning.protocol import Problem, Valuing, stored
-from minmax_agent.runtime.progress import track
 
 _ROLLOUTS = 8  # behind each estimate
 
@@ -61,14 +61,14 @@ class LocalModel(Valuing):
         if "layer0" in arrays:
             shapes = enumerate(layer_shapes(width, actions))
             imitation = Imitation(tuple(stored(arrays, f"layer{i}", shape) for i, shape in shapes))
-        table = Table(nodes, metric, build_tree(nodes @ metric), stages, values)
+        table = QTable(nodes, metric, build_tree(nodes @ metric), stages, values)
         planner._policy = Policy(table, imitation)
         return planner
 
     @cached_property
-    def model(self) -> StepModel:
+    def model(self) -> FittedModel:
         """Acting needs no model, so a loaded agent refits it on first use."""
-        return StepModel(self._problem.batch)
+        return FittedModel(self._problem.batch)
 
     @property
     def imitates(self) -> bool:
@@ -84,22 +84,19 @@ class LocalModel(Valuing):
         """Rollouts in the model are sharper than the table, except where that is exact."""
         objective, unit = self._objective, self._units.reward
         if is_discrete(self._problem.batch):
-            values = self.q_values(states, objective.steps_left(0, len(states))).max(axis=1)
+            left = None if objective.horizon is None else np.full(len(states), objective.horizon)
+            values = self.q_values(states, left).max(axis=1)
             return np.where(self.distances(states) == 0, values, unit * objective.floor(0))
         rng = np.random.default_rng(self._problem.seed)
-        draws = rng.random((objective.sight(1e-3, MOST_SWEEPS), _ROLLOUTS))
+        steps = rollout_length(objective.horizon, objective.gamma, 1e-3, MOST_SWEEPS)
+        draws = rng.random((steps, _ROLLOUTS))
         starts = self._units.points(states).repeat(_ROLLOUTS, axis=0)
-        returns = rehearse(self.model, objective, [self._policy.act], starts, draws).returns
+        returns = cautious_scores(self.model, objective, [self._policy.act], starts, draws).returns
         return np.asarray(unit * returns.reshape(-1, _ROLLOUTS).mean(axis=1))
 
     def forecast(self, states: Floats, steps: int) -> Ints:
-        """Where the episode is expected to end, the state stands still."""
-        points, actions = self._units.points(states), np.empty((steps, len(states)), dtype=np.int64)
-        for step in track(range(steps), "Forecasting"):
-            actions[step] = self._policy.act(points, self._objective.steps_left(step, len(states)))
-            outcome = self.model.advance(points, actions[step])
-            points = np.where(outcome.ends[:, None] > 0.5, points, outcome.next_states)
-        return actions.T
+        actor = closed_loop(self._policy.act, self._objective.horizon)
+        return forecast_actions(self.model.standard, actor, self._units.points(states), steps)
 
     def distances(self, states: Floats) -> Floats:
         """(n,) distances to the nearest logged state, where 1 is the median gap between those.

@@ -16,15 +16,15 @@ from minmax_agent.claims.horizon import discounted_steps
 from minmax_agent.data.grouping import group_sums
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import Tree, build_tree
-from minmax_agent.planning.local_model.model import StepModel
-from minmax_agent.planning.local_model.regression import closeness, weighted_sums
+from minmax_agent.models.fitted import FittedModel
+from minmax_agent.models.kriging.regression import closeness, weighted_sums
 from minmax_agent.runtime.compilation import kernel
 from minmax_agent.runtime.memory import require_memory
 from minmax_agent.runtime.progress import track
 
 MOST_SWEEPS = 10_000
 
-_IMAGINED_TRIES = 2
+_PRIOR_TRIES = 2
 _NEIGHBOURS = 8
 _EXACT_STAGES = 32  # later stages are kept ever further apart, and interpolated
 _STAGE_RATIO = 1.25
@@ -47,14 +47,6 @@ class Objective(NamedTuple):
         left = None if self.horizon is None else self.horizon - played
         return self.worst_reward + self.usual_loss * discounted_steps(left, self.gamma)
 
-    def steps_left(self, played: int, count: int) -> Ints | None:
-        return None if self.horizon is None else np.full(count, self.horizon - played)
-
-    def sight(self, negligible: float, most: int) -> int:
-        """The steps, up to `most`, until the horizon or until the discount is `negligible`."""
-        discounts = self.gamma ** np.arange(min(self.horizon or most, most))
-        return int((discounts > negligible).sum())
-
     def stages(self) -> Ints:
         """The numbers of steps left whose values are kept."""
         last, stages = self.horizon or 1, [1]
@@ -75,7 +67,7 @@ class Graph(NamedTuple):
     chances: Floats  # (e,) that the model holds and the episode goes on along the edge
 
 
-class Table(NamedTuple):
+class QTable(NamedTuple):
     """Action values at nodes, read at any point through the nodes nearest in a metric."""
 
     nodes: Floats  # (n, d)
@@ -101,7 +93,7 @@ class Table(NamedTuple):
         return values
 
 
-def build_graph(model: StepModel, nodes: Floats, rng: np.random.Generator) -> Graph:
+def build_graph(model: FittedModel, nodes: Floats, rng: np.random.Generator) -> Graph:
     require_memory(
         len(nodes) * model.action_count * 8 * (8 * nodes.shape[1] + 40),
         f"Modelling {model.action_count:,} actions at {len(nodes):,} states",
@@ -109,10 +101,10 @@ def build_graph(model: StepModel, nodes: Floats, rng: np.random.Generator) -> Gr
     )
     count, shape = len(nodes) * model.action_count, (len(nodes), model.action_count)
     sources, actions = np.divmod(np.arange(count), model.action_count)
-    owners, counts, outcome = model.branches(nodes[sources], actions, rng.random(count))
+    owners, counts, outcome = model.standard.branches(nodes[sources], actions, rng.random(count))
     tries = group_sums(owners, counts)
-    luck = _luck(counts, tries.reshape(shape)).ravel()
-    trusted = counts * ((1 - luck) / tries)[owners] * (1 - outcome.risks)
+    sampling = _sampling_risks(counts, tries.reshape(shape)).ravel()
+    trusted = counts * ((1 - sampling) / tries)[owners] * (1 - outcome.risks)
     chances = trusted * (1 - outcome.ends)
     edges = chances > 0
     return Graph(
@@ -125,16 +117,16 @@ def build_graph(model: StepModel, nodes: Floats, rng: np.random.Generator) -> Gr
     )
 
 
-def _luck(counts: Floats, tries: Floats) -> Floats:
-    """(n, m) the risk that an action seems good by luck, having fewer `tries` than another.
+def _sampling_risks(counts: Floats, tries: Floats) -> Floats:
+    """(n, m) the risk that an action seems good by chance, having fewer `tries` than another.
 
-    Each gets imagined tries, which are lost as often as the batch's repeated tries differ.
+    Each gets prior tries, which fail as often as the batch's repeated tries differ.
     """
-    twins = (tries * (tries - 1)).sum()
-    differ = 1 - (counts * (counts - 1)).sum() / twins if twins else 0.0
-    losses = differ * _IMAGINED_TRIES / (tries + _IMAGINED_TRIES)
-    luck: Floats = losses - losses.min(axis=1, keepdims=True)
-    return luck
+    repeats = (tries * (tries - 1)).sum()
+    differ = 1 - (counts * (counts - 1)).sum() / repeats if repeats else 0.0
+    losses = differ * _PRIOR_TRIES / (tries + _PRIOR_TRIES)
+    risks: Floats = losses - losses.min(axis=1, keepdims=True)
+    return risks
 
 
 def joined(first: Graph, second: Graph) -> Graph:
@@ -146,10 +138,10 @@ def solve(
     graph: Graph,
     objective: Objective,
     metric: Floats,
-    guess: Table | None = None,
+    guess: QTable | None = None,
     plays: Ints | None = None,
     tolerance: float = 0.03,
-) -> Table:
+) -> QTable:
     """The best policy's values or, given the action that one `plays` at each arrival, its own.
 
     Without a horizon they are within `tolerance` times their range of the limit, or `MOST_SWEEPS`
@@ -188,7 +180,7 @@ def solve(
             gains = graph.rewards + graph.risks * objective.floor(objective.horizon - left)
             _sweep(gains, *links, plays, not fixed, later, q)
             values[stages == left] = q
-    return Table(graph.nodes, metric, tree, stages, values)
+    return QTable(graph.nodes, metric, tree, stages, values)
 
 
 @kernel

@@ -8,7 +8,7 @@ import pytest
 from minmax_agent import Batch, MinMaxAgent, collect, load_agent
 from minmax_agent.evaluation.comparison.episodes import Trial
 from minmax_agent.planning.local_model.fitting import choose
-from minmax_agent.planning.local_model.rehearsal import Rehearsal
+from minmax_agent.planning.local_model.rollouts import Scores
 from minmax_envs.puddle_world import sample_states
 
 
@@ -213,10 +213,10 @@ def test_noisy_rewards_and_a_wild_row_leave_the_policy_right():
     assert (agent.predict(tests)[0] == (tests[:, 0] > 0)).mean() > 0.9
 
 
-@pytest.mark.parametrize(("firmness", "doubt", "winner"), [(1, 0.5, 2), (1, 3, 0), (0.1, 3, 2)])
-def test_a_plan_must_gain_more_than_is_in_doubt(firmness, doubt, winner):
+@pytest.mark.parametrize(("accuracy", "doubt", "winner"), [(1, 0.5, 2), (1, 3, 0), (0.1, 3, 2)])
+def test_a_plan_must_gain_more_than_is_in_doubt(accuracy, doubt, winner):
     returns = np.array([[0.0, 5.0], [1.0, 6.0], [2.0, 7.0]])
-    assert choose(Rehearsal(returns, np.full((3, 2), doubt)), firmness) == winner
+    assert choose(Scores(returns, np.full((3, 2), doubt)), accuracy) == winner
 
 
 def test_images_and_very_long_horizons_are_refused(pole):

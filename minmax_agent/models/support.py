@@ -1,4 +1,4 @@
-"""What the batch has tried, and the risk of anything else.
+"""Where the batch has data, and the risk of a prediction away from it.
 
 A *pair* is a distinct logged point and action. The *reach* is the distance within which 99% of
 pairs have their nearest others of the same action.
@@ -10,7 +10,7 @@ from minmax_agent.arrays import Floats, Ints
 from minmax_agent.data.grouping import by_action, distinct, evenly
 from minmax_agent.geometry.neighbours import nearest, nearest_others
 from minmax_agent.geometry.tree import Tree, build_tree
-from minmax_agent.planning.local_model.regression import neighbour_count
+from minmax_agent.models.kriging.regression import neighbour_count
 
 _NEIGHBOURS = 4
 _TRIALS = 2000
@@ -23,19 +23,20 @@ class Support:
     """The logged pairs, sorted by action, and the distinct points among them."""
 
     def __init__(self, points: Floats, actions: Ints, discrete: bool) -> None:
-        self.discrete = discrete
+        pairs = distinct(np.column_stack([actions, points]))[0]
+        points, actions, self.discrete = points[pairs], actions[pairs], discrete
         self.low, self.high = points.min(axis=0), points.max(axis=0)
-        self.firsts = np.searchsorted(actions, np.arange(actions[-1] + 2))
-        parts = np.split(points, self.firsts[1:-1])
+        firsts = np.searchsorted(actions, np.arange(actions[-1] + 2))
+        parts = np.split(points, firsts[1:-1])
         self.trees = [build_tree(part) for part in parts]
         # An action with too few pairs to fit is risky everywhere else, as is any among labels.
-        filled = np.diff(self.firsts) / neighbour_count(points.shape[1])
+        filled = np.diff(firsts) / neighbour_count(points.shape[1])
         self.scarcities = np.ones(len(parts)) if discrete else np.maximum(1 - filled, 0) ** 2
         logged = points[distinct(points)[0]]
         self.everywhere = build_tree(logged)
         self.spacing = _quantile([_gaps(self.everywhere, len(points), 1)], 0.5)
         self.reach = _quantile([_gaps(tree, len(points), _NEIGHBOURS) for tree in self.trees], 0.99)
-        # Where logged points are sparse, a longer way from them is nothing new.
+        # The reach is longer where the logged points are sparse.
         around = _spread(nearest(self.everywhere, logged, _NEIGHBOURS + 1)[0])
         self.reaches = np.maximum(around, self.reach)
 
@@ -44,33 +45,29 @@ class Support:
         gaps: Floats = nearest(self.everywhere, points, 1)[0][:, 0] / self.spacing
         return np.where(gaps > 0, np.inf, 0.0) if self.discrete else gaps
 
-    def locate(self, points: Floats, actions: Ints) -> tuple[Ints, Floats, Floats]:
-        """Each point's pair with its action or −1, its risk, and how many reaches too far it lies.
+    def risks(self, points: Floats, actions: Ints) -> tuple[Floats, Floats]:
+        """(n,) the risk of each pair that was not logged, and its distance past the reach.
 
-        A strange point is equally risky under every action, so that the model still ranks them. An
-        action is risky besides where its pairs lie much farther off than those of others.
+        A point far from all data is equally risky under every action, so that the model still
+        ranks them. An action adds risk where its own pairs lie much farther off than the others'.
         """
-        pairs, spreads = np.empty(len(points), dtype=np.int64), np.empty(len(points))
+        spreads, excesses = np.zeros((2, len(points)))
         for action, own in by_action(actions):
-            distances, rows = nearest(self.trees[action], points[own], _NEIGHBOURS)
-            pairs[own] = np.where(distances[:, 0] == 0, rows[:, 0] + self.firsts[action], -1)
-            spreads[own] = _spread(distances)
-        risks = np.where(pairs < 0, self.scarcities[actions], 0.0)
-        excesses = np.zeros(len(points))
-        far = np.flatnonzero((pairs < 0) & (spreads > self.reach))
+            spreads[own] = _spread(nearest(self.trees[action], points[own], _NEIGHBOURS)[0])
+        risks, far = self.scarcities[actions], np.flatnonzero(spreads > self.reach)
         if len(far) and not self.discrete:
             distances, rows = nearest(self.everywhere, points[far], _NEIGHBOURS)
             around, reaches = _spread(distances), self.reaches[rows].mean(axis=1)
-            strangeness = np.maximum(around / reaches - 1, 0)
+            novelty = np.maximum(around / reaches - 1, 0)
             rarity = np.maximum(spreads[far] / np.maximum(_FAIR * around, reaches) - 1, 0)
-            trust = np.exp(-_DISTRUST * rarity**2) / (1 + _DISTRUST * strangeness**2)
+            trust = np.exp(-_DISTRUST * rarity**2) / (1 + _DISTRUST * novelty**2)
             risks[far] = 1 - (1 - risks[far]) * trust
-            excesses[far] = strangeness + rarity
-        return pairs, risks, excesses
+            excesses[far] = novelty + rarity
+        return risks, excesses
 
 
 def overshoot_risk(points: Floats, low: Floats, high: Floats) -> Floats:
-    """(n,) the risk of lying beyond the range that was logged, where an episode may fare anyhow."""
+    """(n,) the risk of lying beyond the logged range of a coordinate."""
     beyond = np.maximum(np.maximum(points - high, low - points), 0).max(axis=1)
     risks: Floats = -np.expm1(-((beyond / _OVERSHOOT) ** 2))
     return risks

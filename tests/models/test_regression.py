@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from minmax_agent.geometry.tree import build_tree
-from minmax_agent.planning.local_model.metric import refined_metric
-from minmax_agent.planning.local_model.regression import _SMOOTHINGS, _kriging, fit_regression
+from minmax_agent.models.kriging.metric import refined_metric
+from minmax_agent.models.kriging.regression import _SMOOTHINGS, _kriging, fit_regression
 
 
 def plain_kriging(offsets, curvature, drift, noise):

@@ -13,6 +13,16 @@ _GRID = 2.0**24  # rounding to it erases the last bits, in which a change of uni
 _FARTHEST = 1e19  # beyond any integer label, and with powers that stay finite
 
 
+class Transitions(NamedTuple):
+    """A batch in standard units."""
+
+    points: Floats  # (n, d)
+    actions: Array  # (n,) indices
+    rewards: Floats  # (n,)
+    arrivals: Floats  # (n, d) the next points; the point itself where the episode terminated
+    ended: Flags  # (n,)
+
+
 class Units(NamedTuple):
     """A *point* is a state's varying coordinates, centred and divided by their spread."""
 
@@ -29,6 +39,13 @@ class Units(NamedTuple):
     def rewards(self, rewards: Array) -> Floats:
         """Rounded as points are, but relatively: one great reward must not erase the rest."""
         return (rewards.astype(np.float64) / self.reward).astype(np.float32).astype(np.float64)
+
+    def transitions(self, batch: Batch) -> Transitions:
+        points, ended = self.points(batch.observations), batch.terminated
+        # Logs often lack the state after an end, or hold the next episode's start there.
+        arrivals = np.where(ended[:, None], points, self.points(batch.next_observations))
+        rewards = self.rewards(batch.rewards)
+        return Transitions(points, batch.action_indices, rewards, arrivals, ended)
 
 
 def is_discrete(batch: Batch) -> bool:

@@ -14,8 +14,8 @@ from minmax_agent.arrays import Floats, Ints
 from minmax_agent.data.grouping import evenly
 from minmax_agent.geometry.neighbours import nearest, nearest_others
 from minmax_agent.geometry.tree import Tree, build_tree
-from minmax_agent.planning.local_model.metric import refined_metric
-from minmax_agent.planning.local_model.regression import (
+from minmax_agent.models.kriging.metric import refined_metric
+from minmax_agent.models.kriging.regression import (
     Regression,
     closeness,
     fit_regression,

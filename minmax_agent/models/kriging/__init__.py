@@ -1,0 +1,1 @@
+"""The local model: kriging from the nearest transitions."""
