@@ -29,10 +29,11 @@ def collect(
     Example:
       minmax collect CartPole-v1 --steps 2000 --output batch.npz
     """
-    from minmax_agent.data import collecting, storage
+    from minmax_agent.data import collecting
+    from minmax_agent.data.batch import check_batch_path
 
     options.check_outputs(force, output)
-    storage.check_batch_path(output)
+    check_batch_path(output)
     with make() as env:
         chosen = None if policy is None else values.policy(policy)
         batch = collecting.collect(env, steps, chosen, seed, epsilon=epsilon)

@@ -1,7 +1,8 @@
 """The validated, frozen set of transitions that everything else starts from."""
 
+import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,18 +10,25 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minmax_agent.arguments import as_numbers, check_count, check_finite, check_size
+from minmax_agent.arguments import as_numbers, as_states, check_count, check_finite, check_size
 from minmax_agent.arrays import Array, Flags, Floats, Ints
-from minmax_agent.data.labels import as_labels, index_labels, join_labels
-from minmax_agent.data.rounding import dtype_rounding
+from minmax_agent.data import spaces
+from minmax_agent.data.actions import action_rows, finite_bounds, join_actions, settle_actions
+from minmax_agent.data.grouping import deal
+from minmax_agent.data.labels import find_labels, index_labels
+from minmax_agent.data.masks import Masks, allowed_labels, join_masks, logged_masks
+from minmax_agent.data.rounding import Rounding, dtype_rounding
+from minmax_agent.data.spaces import Space
+from minmax_agent.runtime.files import PathLike, as_path, write_archive
 
 if TYPE_CHECKING:
     from minmax_agent.data.columns import Columns
     from minmax_agent.data.ends import Ends
-    from minmax_agent.runtime.files import PathLike
 
 COLUMNS = ("observations", "actions", "rewards", "next_observations", "terminated", "truncated")
 
+_SPACES = ("observation_space", "action_space")
+_OTHER_FORMATS = (".csv", ".tsv", ".parquet", ".json", ".jsonl", ".h5", ".hdf5", ".pkl", ".gz")
 _SHORTEST_LIMIT = 10  # steps
 _SEAMS = 16  # gaps to be expected where several environments' rows were joined
 
@@ -32,17 +40,20 @@ class Batch:
     Attributes:
         observations, next_observations: (n, d), flattened. Only a terminated transition may
             lack its next observation (NaN).
-        actions: (n,) labels: integers, floats or strings.
+        actions: (n,) labels: integers, floats or strings. (n, k) integers for a `MultiDiscrete`
+            or `MultiBinary` space, and (n, k) float64 for a `Box`.
         rewards: (n,).
         terminated, truncated: (n,) flags. Where both were given, terminated wins.
+        observation_space, action_space: Gymnasium spaces, or None. Actions that are vectors, or
+            floats that hardly repeat, get the space that spans them.
+        continuous: whether the actions lie in a `Box`, and so have no `labels`.
+        action_probabilities: (n,) the logging policy's chance of each logged action, or None.
         observation_shape: one observation's shape, by default as given; `()` for whole numbers
             given as (n,), which is how a `Discrete` space is logged.
-        precision: the relative rounding of the states and of the rewards, which proofs give
-            away. It is 0 for float64; float32 and float16 columns keep their dtype and set it.
-            Pass a larger one for numbers that were rounded on their way here.
-        labels: (m,) the distinct actions, sorted.
-        action_indices: (n,) each action's place in `labels`.
-        dropped: how many steps a reader left out, for want of a next observation.
+        precision: the relative rounding error of the states and of the rewards. It is 0 for
+            float64; float32 and float16 columns keep their dtype and set it.
+        rounding: the absolute error that printing left. Proofs are widened by both errors.
+        dropped: how many rows a reader left out.
 
     `batch[rows]` takes a slice, a mask or row numbers, and `first + second` joins two batches.
     """
@@ -53,27 +64,39 @@ class Batch:
     next_observations: Array
     terminated: Flags
     truncated: Flags
+    observation_space: "Space | None"
+    action_space: "Space | None"
+    continuous: bool
+    action_probabilities: Floats | None
     observation_shape: tuple[int, ...]
     precision: tuple[float, float]
-    labels: Array
-    action_indices: Ints
+    rounding: Rounding
     dropped: int
+    _indexed: tuple[Array, Ints] | None
+    _masks: Masks | None
 
     def __init__(
         self,
-        observations: ArrayLike,
+        observations: Any,
         actions: ArrayLike,
         rewards: ArrayLike,
-        next_observations: ArrayLike,
+        next_observations: Any,
         terminated: ArrayLike | None = None,
         truncated: ArrayLike | None = None,
+        observation_space: "Space | None" = None,
+        action_space: "Space | None" = None,
         *,
+        action_masks: ArrayLike | Masks | None = None,
+        next_action_masks: ArrayLike | None = None,
+        action_probabilities: ArrayLike | None = None,
         observation_shape: tuple[int, ...] | None = None,
         precision: tuple[float, float] = (0.0, 0.0),
+        rounding: tuple[ArrayLike, float, ArrayLike] = (0.0, 0.0, 0.0),
         dropped: int = 0,
     ) -> None:
-        given = as_numbers("observations", observations)
-        following = as_numbers("next_observations", next_observations)
+        spaces.check_spaces(observation_space, action_space)
+        given = _stack("observations", observations, observation_space)
+        following = _stack("next_observations", next_observations, observation_space)
         if given.ndim == 0 or given.size == 0:
             raise ValueError(
                 f"observations has shape {given.shape}, so the batch is empty; "
@@ -88,11 +111,16 @@ class Batch:
         states = _as_floats(given).reshape(count, -1)
         next_states = _as_floats(following).reshape(count, -1)
         payoffs = _as_floats(_column("rewards", as_numbers("rewards", rewards), count))
-        choices = _column("actions", as_labels(actions), count).copy()
+        choices, action_space = settle_actions(
+            actions, action_space, count, np.max(rounding[2], initial=0)
+        )
+        continuous = choices.ndim == 2 and choices.dtype.kind == "f"
         ended = _flags("terminated", terminated, count)
 
         _check_values(states, payoffs, next_states, ended)
-        labels, action_indices = index_labels(choices)
+        if observation_space is not None:
+            _check_labelled(observation_space, states, next_states)
+            observation_shape = _space_shape(observation_space)
         self.__setstate__(
             {
                 "observations": states,
@@ -101,28 +129,46 @@ class Batch:
                 "next_observations": next_states,
                 "terminated": ended,
                 "truncated": _flags("truncated", truncated, count) & ~ended,
+                "observation_space": observation_space,
+                "action_space": action_space,
+                "continuous": continuous,
+                "action_probabilities": _probabilities(action_probabilities, count, continuous),
                 "observation_shape": _shape(given, observation_shape),
-                "precision": _precision(precision, states, next_states, payoffs),
-                "labels": labels,
-                "action_indices": action_indices,
+                "precision": _precision(precision, observation_space, states, next_states, payoffs),
+                "rounding": _rounding(
+                    rounding, states, np.asarray(actions) if continuous else None
+                ),
                 "dropped": check_count("dropped", dropped, least=0),
+                "_indexed": None if continuous else index_labels(choices),
             }
         )
+        if action_masks is None and next_action_masks is not None:
+            raise ValueError("next_action_masks needs action_masks; pass both.")
+        if action_masks is not None and not isinstance(action_masks, Masks):
+            carries_on = np.append(self._follows(), False)
+            action_masks = logged_masks(
+                action_masks, next_action_masks, self.labels, action_space, carries_on
+            )
+        self.__setstate__({"_masks": action_masks})
 
     def __setstate__(self, fields: dict[str, Any]) -> None:
         # Copies pass through here too, since copying an array makes it writable.
         for value in fields.values():
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
+            for part in value if isinstance(value, tuple) else [value]:
+                if isinstance(part, np.ndarray):
+                    part.flags.writeable = False
         self.__dict__.update(fields)
 
     def __len__(self) -> int:
         return len(self.rewards)
 
     def __repr__(self) -> str:
+        actions = (
+            f"actions in {self.action_space}" if self.continuous else f"{len(self.labels)} actions"
+        )
         return (
             f"Batch({len(self):,} transitions, {self.width} state coordinates, "
-            f"{len(self.labels)} actions, {self.terminated.sum():,} terminated, "
+            f"{actions}, {self.terminated.sum():,} terminated, "
             f"{self.truncated.sum():,} truncated"
             + (f", {self.dropped:,} dropped)" if self.dropped else ")")
         )
@@ -134,10 +180,16 @@ class Batch:
             raise ValueError(
                 f"The batch has no such rows ({error}); pass a slice, a mask or row numbers."
             ) from None
+        chances = self.action_probabilities
         return Batch(
             *(getattr(self, name)[chosen] for name in COLUMNS),
+            observation_space=self.observation_space,
+            action_space=self.action_space,
+            action_masks=self._masks and self._masks.take(chosen),
+            action_probabilities=None if chances is None else chances[chosen],
             observation_shape=self.observation_shape,
             precision=self.precision,
+            rounding=self.rounding,
         )
 
     __iter__ = None  # or Python would loop over `__getitem__`
@@ -147,7 +199,7 @@ class Batch:
 
     @staticmethod
     def concatenate(batches: Iterable["Batch"]) -> "Batch":
-        """Join batches of one system, in order. The result has the coarsest `precision`."""
+        """Join batches of one system, in order. The result has the coarsest rounding."""
         parts = [batches] if isinstance(batches, Batch) else list(batches)
         if not parts or not all(isinstance(part, Batch) for part in parts):
             kinds = [type(part).__name__ for part in parts]
@@ -158,15 +210,49 @@ class Batch:
         shapes = {part.observation_shape for part in parts}
         of_states, of_rewards = zip(*(part.precision for part in parts), strict=True)
         columns = {name: [getattr(part, name) for part in parts] for name in COLUMNS}
+        actions, action_space = join_actions(
+            columns.pop("actions"), [part.action_space for part in parts]
+        )
+        masks = None
+        if any(part._masks for part in parts):
+            masks = join_masks([(part._masks, part.labels, len(part)) for part in parts])
+        chances = [found for part in parts if (found := part.action_probabilities) is not None]
+        errors = [part.rounding for part in parts]
         return Batch(
-            actions=join_labels(columns.pop("actions")),
+            actions=actions,
             **{name: np.concatenate(arrays) for name, arrays in columns.items()},
+            observation_space=_shared_space([part.observation_space for part in parts]),
+            action_space=action_space,
+            action_masks=masks,
+            action_probabilities=np.concatenate(chances) if len(chances) == len(parts) else None,
             observation_shape=shapes.pop() if len(shapes) == 1 else (widths[0],),
             precision=(max(of_states), max(of_rewards)),
+            rounding=(
+                np.max([error.states for error in errors], axis=0),
+                max(error.rewards for error in errors),
+                np.max([error.actions for error in errors if error.actions.size] or [0], axis=0),
+            ),
             dropped=sum(part.dropped for part in parts),
         )
 
-    # The modules below build on this one, so they load when they are called.
+    def split(self, parts: int | float = 0.8, seed: int = 0) -> tuple["Batch", ...]:
+        """Deal whole episodes at random into batches, each in the order of this one.
+
+        A share such as 0.8 gives two, with about that share of the rows in the first. A whole
+        number gives that many, of about one size.
+        """
+        folds = self.folds(parts, seed)
+        return tuple(self[folds == fold] for fold in range(folds.max() + 1))
+
+    def folds(self, parts: int | float = 0.8, seed: int = 0) -> Ints:
+        """(n,) the number of the batch of `split` that each row goes to."""
+        if isinstance(parts, float) and 0 < parts < 1:
+            shares = np.array([parts])
+        else:
+            count = check_count("parts, unless it is a share between 0 and 1,", parts, least=2)
+            shares = np.arange(1, min(count, len(self) + 1)) / count
+        episodes = np.cumsum(self.episode_starts) - 1
+        return deal(episodes, shares, check_count("seed", seed, least=0))
 
     @staticmethod
     def from_frame(
@@ -177,10 +263,12 @@ class Batch:
         columns: "Columns | None" = None,
     ) -> "Batch":
         """Read a pandas, Polars or Arrow frame, or a mapping of columns, as `read_batch` would."""
-        from minmax_agent.data.ends import EndRule, to_batch
+        from minmax_agent.data.ends import EndRule, transitions
         from minmax_agent.data.tables import frame_table, table_log
 
-        return to_batch(table_log(frame_table(frame, columns)), EndRule(ends, time_limit))
+        return Batch(
+            **transitions(table_log(frame_table(frame, columns)), EndRule(ends, time_limit))
+        )
 
     @staticmethod
     def from_episodes(
@@ -195,10 +283,10 @@ class Batch:
         `terminated` and `truncated` are one flag per step, or one for the episode. The options are
         those of `read_batch`.
         """
-        from minmax_agent.data.ends import EndRule, to_batch
+        from minmax_agent.data.ends import EndRule, transitions
         from minmax_agent.data.episodes import episodes_log
 
-        return to_batch(episodes_log(episodes, columns), EndRule(ends, time_limit))
+        return Batch(**transitions(episodes_log(episodes, columns), EndRule(ends, time_limit)))
 
     @staticmethod
     def from_replay_buffer(
@@ -208,16 +296,140 @@ class Batch:
 
         The options, those of `read_batch`, are needed only without `handle_timeout_termination`.
         """
-        from minmax_agent.data.ends import EndRule, to_batch
+        from minmax_agent.data.ends import EndRule, transitions
         from minmax_agent.data.replay import replay_log
 
-        return to_batch(replay_log(buffer), EndRule(ends, time_limit))
+        return Batch(**transitions(replay_log(buffer), EndRule(ends, time_limit)))
 
-    def save(self, path: "PathLike") -> None:
+    def save(self, path: PathLike) -> None:
         """Write one `.npz` at exactly `path`, from which `read_batch` returns the same batch."""
-        from minmax_agent.data.storage import save_batch
+        check_batch_path(path)
+        write_archive(path, "batch", {}, self.arrays())
 
-        save_batch(self, path)
+    def arrays(self) -> dict[str, Array]:
+        """All that `from_arrays` needs to make the same batch, bit for bit."""
+        arrays = {name: getattr(self, name) for name in COLUMNS}
+        arrays["observation_shape"] = np.array(self.observation_shape, dtype=np.int64)
+        arrays["precision"] = np.array(self.precision)
+        for prefix, group in (("rounding", self.rounding), ("masks", self._masks)):
+            if group is not None:
+                arrays |= {f"{prefix}.{k}": np.asarray(v) for k, v in group._asdict().items()}
+        for name in _SPACES:
+            if (space := getattr(self, name)) is not None:
+                text = json.dumps(spaces.space_to_json(space))
+                arrays[name] = np.frombuffer(text.encode(), dtype=np.uint8)
+        if self.action_probabilities is not None:
+            arrays["action_probabilities"] = self.action_probabilities
+        return arrays
+
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, Array]) -> "Batch":
+        """The batch that `arrays()` gave, validated again. Other keys are ignored."""
+        try:
+            masks = None
+            if "masks.actions" in arrays:
+                masks = Masks(*(arrays[f"masks.{name}"] for name in Masks._fields))
+            errors: Any = [arrays.get(f"rounding.{name}", 0.0) for name in Rounding._fields]
+            declared: dict[str, Any] = {
+                name: spaces.space_from_json(json.loads(arrays[name].tobytes()))
+                for name in _SPACES
+                if name in arrays
+            }
+            return Batch(
+                *(arrays[name] for name in COLUMNS),
+                **declared,
+                action_masks=masks,
+                action_probabilities=arrays.get("action_probabilities"),
+                observation_shape=tuple(arrays["observation_shape"].ravel().tolist()),
+                precision=tuple(arrays["precision"].ravel().tolist()),
+                rounding=errors,
+            )
+        except KeyError as error:
+            raise ValueError(f"The saved batch lacks {error.args[0]}; save it again.") from None
+
+    def to_states(self, observation: Any, name: str = "observation") -> tuple[Floats, bool]:
+        """One observation or a stack as (n, d) float64 rows, and whether it was one alone."""
+        shape, space = self.observation_shape, self.observation_space
+        if space is not None and space.shape is None:
+            rows, single = spaces.flatten(space, observation, name)
+            return as_states(name, rows, shape)[0], single
+        # A vector of `Discrete` environments sends (n,) integers, however their log was stored.
+        if shape == (1,) and space is None and isinstance(observation, np.ndarray):
+            shape = () if observation.dtype.kind in "iu" else shape
+        return as_states(name, observation, shape)
+
+    def to_observations(self, states: Array) -> Any:
+        """(n, d) rows as the stack of observations that a vector environment would give."""
+        if self.observation_space is not None:
+            return spaces.unflatten(self.observation_space, states)
+        if not self.observation_shape:
+            return np.rint(states[:, 0]).astype(np.int64)
+        return states.reshape(len(states), *self.observation_shape)
+
+    def to_actions(self, choices: Array) -> Array:
+        """Choices as the stack of actions that a vector environment takes.
+
+        Choices are (n,) places in `labels`, or (n, k) points, which are clipped to the `Box`.
+        """
+        space: Any = self.action_space
+        if self.continuous:
+            points = choices.reshape(len(choices), *space.shape)
+            choices = np.minimum(np.maximum(points, space.low), space.high)
+        else:
+            choices = self.labels[choices]
+        return choices if space is None else np.asarray(spaces.unflatten(space, choices))
+
+    def to_choices(self, actions: Any, name: str = "actions") -> Array:
+        """The inverse of `to_actions`, which refuses an action that is no label of the batch."""
+        if self.action_space is not None and self.actions.ndim > 1:
+            actions = action_rows(self.action_space, actions, len(actions), name)
+        return actions if self.continuous else find_labels(self.labels, actions, name)
+
+    def to_allowed(self, action_masks: ArrayLike) -> Flags:
+        """(..., m) flags over `labels`, from masks over them or over the whole action space."""
+        return allowed_labels(action_masks, self.labels, self.action_space)
+
+    @property
+    def labels(self) -> Array:
+        """(m,) the distinct actions, sorted; (m, k) where each is a vector of whole numbers."""
+        return self._finite_actions()[0]
+
+    @property
+    def action_indices(self) -> Ints:
+        """(n,) each action's place in `labels`."""
+        return self._finite_actions()[1]
+
+    def _finite_actions(self) -> tuple[Array, Ints]:
+        if self._indexed is None:
+            raise ValueError(
+                "This method needs finitely many actions, but the batch's are continuous; use "
+                "MinMaxAgent() or FQIAgent(), or round them to a few levels."
+            )
+        return self._indexed
+
+    @cached_property
+    def action_bounds(self) -> tuple[Floats, Floats]:
+        """The (k,) corners of the actions' `Box`; the logged range where it is unbounded."""
+        if self.action_space is None or not self.continuous:
+            raise ValueError("The batch's actions are labels; pass a Box as its action_space.")
+        return finite_bounds(self.action_space, self.actions)
+
+    @cached_property
+    def action_masks(self) -> Flags | None:
+        """(n, m) which of `labels` each state allowed, or None if the log does not say."""
+        return self._masks.over(self.labels, self._masks.current) if self._masks else None
+
+    @cached_property
+    def next_action_masks(self) -> Flags | None:
+        """The same at the next states. A row is all true where that mask is unknown."""
+        return self._masks.over(self.labels, self._masks.following) if self._masks else None
+
+    @property
+    def discrete_coordinates(self) -> Flags:
+        """(d,) which coordinates of a state are labels, and not quantities."""
+        if self.observation_space is not None:
+            return spaces.discrete_coordinates(self.observation_space)
+        return np.full(self.width, not self.observation_shape)
 
     @property
     def width(self) -> int:
@@ -227,10 +439,13 @@ class Batch:
     @cached_property
     def episode_starts(self) -> Flags:
         """(n,) which rows open an episode: those that do not carry on from the row above."""
-        jumps = (self.observations[1:] != self.next_observations[:-1]).any(axis=1)
-        starts = np.append(True, jumps | self.terminated[:-1] | self.truncated[:-1])
+        starts = np.append(True, ~self._follows())
         starts.flags.writeable = False
         return starts
+
+    def _follows(self) -> Flags:
+        jumps = (self.observations[1:] != self.next_observations[:-1]).any(axis=1)
+        return np.asarray(~(jumps | self.terminated[:-1] | self.truncated[:-1]))
 
     @property
     def in_order(self) -> bool:
@@ -257,6 +472,81 @@ def check_batch(batch: object) -> Batch:
             f"batch is a {type(batch).__name__}; pass a Batch, as collect and read_batch give."
         )
     return batch
+
+
+def check_batch_path(path: PathLike) -> None:
+    """Refuse a name that promises another format than the one written."""
+    if as_path(path).suffix.lower() in _OTHER_FORMATS:
+        raise ValueError(f"{path} names another format, but batches are saved as .npz; use that.")
+
+
+def _stack(name: str, values: Any, space: "Space | None") -> Array:
+    if space is not None:
+        return spaces.flatten(space, values, name)[0]
+    if isinstance(values[0] if isinstance(values, list) and values else values, Mapping):
+        raise ValueError(f"{name} has named parts; pass their Dict as observation_space.")
+    return as_numbers(name, values)
+
+
+def _space_shape(space: Space) -> tuple[int, ...]:
+    return () if spaces.kind(space) == "Discrete" else space.shape or (spaces.width(space),)
+
+
+def _shared_space(declared: list["Space | None"]) -> "Space | None":
+    """The observation space of joined batches. Arrays need none, so theirs may differ."""
+    given = [space for space in declared if space is not None]
+    if all(space.shape is not None for space in given):
+        return given[0] if given and all(space == given[0] for space in declared) else None
+    layouts = {str([(k, leaf.shape) for k, leaf in spaces.leaves(space)]) for space in given}
+    if len(layouts) > 1:
+        raise ValueError(f"batches have the observation spaces {given}; join those of one system.")
+    return given[0]
+
+
+def _check_labelled(space: Space, states: Array, next_states: Array) -> None:
+    """Only labels are held to their space, since environments often leave their own `Box`."""
+    labelled = spaces.discrete_coordinates(space)
+    low, high = (corner[labelled] for corner in spaces.limits(space))
+    for name, rows in (("observations", states), ("next_observations", next_states)):
+        values = rows[:, labelled]
+        for row in np.flatnonzero(((values < low) | (values > high) | (values % 1 > 0)).any(1))[:1]:
+            raise ValueError(
+                f"{name} holds {rows[row].tolist()} in row {row}, which lies outside {space}; "
+                "repair that row, or pass the space that it came from."
+            )
+
+
+def _probabilities(values: ArrayLike | None, count: int, densities: bool) -> Floats | None:
+    if values is None:
+        return None
+    name = "action_probabilities"
+    chances = _column(name, as_numbers(name, values), count).astype(np.float64)
+    most = np.finfo(np.float64).max if densities else 1 + 1e-6  # a float32 softmax may pass 1
+    for row in np.flatnonzero(~((chances > 0) & (chances <= most)))[:1]:
+        raise ValueError(
+            f"{name} holds {chances[row]} in row {row}; pass the chance of the logged action, "
+            "above 0 and at most 1, and not its logarithm."
+        )
+    return chances
+
+
+def _rounding(declared: Any, states: Array, actions: Array | None) -> Rounding:
+    sizes = states.shape[1], 1, 0 if actions is None else actions[0].size
+    try:
+        errors = [
+            np.array(np.broadcast_to(error, size), dtype=np.float64) if size else np.zeros(0)
+            for error, size in zip(declared, sizes, strict=True)
+        ]
+    except (TypeError, ValueError):
+        errors = [np.full(1, np.nan)]
+    if not all(((error >= 0) & (error < np.inf)).all() for error in errors):
+        raise ValueError(
+            f"rounding is {declared!r}; pass the largest errors of states, rewards and actions, "
+            "each one number of at least 0, or one per coordinate."
+        )
+    if actions is not None:  # they are kept as float64, which forgets a narrower dtype
+        errors[2] += dtype_rounding(actions) * np.abs(actions).max(axis=0).ravel().astype(float)
+    return Rounding(errors[0], float(errors[1][0]), errors[2])
 
 
 def _as_floats(values: Array) -> Array:
@@ -291,11 +581,18 @@ def _shape(given: Array, declared: tuple[int, ...] | None) -> tuple[int, ...]:
 
 
 def _precision(
-    declared: tuple[float, float], states: Array, next_states: Array, rewards: Array
+    declared: tuple[float, float],
+    space: "Space | None",
+    states: Array,
+    next_states: Array,
+    rewards: Array,
 ) -> tuple[float, float]:
     if np.shape(declared) != (2,):
         raise ValueError(f"precision is {declared!r}; pass a pair, for states and for rewards.")
     of_states, of_rewards = (check_size("precision", share) for share in declared)
+    if space is not None and space.shape is None:  # parts side by side have lost their dtypes
+        parts = (np.empty(0, leaf.dtype) for _, leaf in spaces.leaves(space))
+        of_states = max(of_states, *map(dtype_rounding, parts))
     return (
         max(of_states, dtype_rounding(states), dtype_rounding(next_states)),
         max(of_rewards, dtype_rounding(rewards)),

@@ -6,13 +6,12 @@ its reward without a next state; any other step without one is dropped and count
 
 import logging
 from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from minmax_agent.arguments import check_count
 from minmax_agent.arrays import Array, Flags, Floats
-from minmax_agent.data.batch import Batch
 from minmax_agent.data.log import Log, in_time_order
 from minmax_agent.data.rounding import apparent_rounding
 
@@ -44,8 +43,8 @@ class _Breaks(NamedTuple):
     stops: Flags  # only the record stops: a gap, or the end of a stream
 
 
-def to_batch(log: Log, rule: EndRule) -> Batch:
-    """Return the transitions of `log`, asking for `rule` where the log is ambiguous."""
+def transitions(log: Log, rule: EndRule) -> dict[str, Any]:
+    """The arguments of the `Batch` in `log`. It asks for `rule` where the log is ambiguous."""
     if not len(log) or log.flags("bare").all():
         raise ValueError("The log holds no steps; pass one with at least one transition.")
     log = in_time_order(log)
@@ -77,20 +76,20 @@ def to_batch(log: Log, rule: EndRule) -> Batch:
         kept = np.flatnonzero(~lacking)
         log, following = log.take(kept), following.take(kept, axis=0)
         terminated, truncated = terminated[kept], truncated[kept]
-    return Batch(
-        log.observations,
-        log.actions.astype(np.int64) if _whole(log.actions) else log.actions,
-        log.rewards,
-        following,
-        terminated,
-        truncated,
-        observation_shape=_observation_shape(log, following),
-        precision=(
+    return {
+        "observations": log.observations,
+        "actions": log.actions.astype(np.int64) if _whole(log.actions) else log.actions,
+        "rewards": log.rewards,
+        "next_observations": following,
+        "terminated": terminated,
+        "truncated": truncated,
+        "observation_shape": _observation_shape(log, following),
+        "precision": (
             max(log.precision[0], *map(apparent_rounding, (log.observations, following))),
             max(log.precision[1], apparent_rounding(log.rewards)),
         ),
-        dropped=dropped,
-    )
+        "dropped": dropped,
+    }
 
 
 def _find_breaks(log: Log, rule: EndRule) -> _Breaks:

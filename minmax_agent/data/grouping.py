@@ -13,6 +13,21 @@ def by_action(actions: Ints) -> Iterator[tuple[int, Ints]]:
         yield action, np.flatnonzero(actions == action)
 
 
+def deal(episodes: Ints, shares: Floats, seed: int) -> Ints:
+    """Each row's part, when episodes are shuffled and cut near these growing shares of the rows."""
+    sizes, cuts = np.bincount(episodes), np.arange(len(shares))
+    if len(sizes) <= len(shares):
+        raise ValueError(
+            f"The batch has {len(sizes):,} episodes, too few for so many parts; "
+            "ask for fewer, or slice it by rows."
+        )
+    order = np.random.default_rng(seed).permutation(len(sizes))
+    middles = (np.cumsum(sizes[order]) - sizes[order] / 2) / len(episodes)
+    spare = np.maximum.accumulate(np.searchsorted(middles, shares) - cuts)
+    firsts = np.clip(spare, 1, len(sizes) - len(shares)) + cuts  # so that no part is empty
+    return np.searchsorted(firsts, np.argsort(order), side="right")[episodes]
+
+
 def distinct(rows: Array) -> tuple[Ints, Ints]:
     """Where each distinct row first occurs, in sorted order, and each row's place among them."""
     order = np.lexsort(rows.T[::-1])

@@ -1,12 +1,16 @@
 """Actions as labels: any integers, floats or strings, and their indices."""
 
+import math
 from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from minmax_agent.arguments import as_numbers, check_finite
 from minmax_agent.arrays import Array, Ints
+from minmax_agent.data.grouping import distinct
 from minmax_agent.data.rounding import dtype_rounding
+from minmax_agent.errors import OptionError
 
 MAX_ACTIONS = 1024
 _FEW_ACTIONS = 64  # more fractional labels than this, hardly repeated, are a continuous log
@@ -22,7 +26,7 @@ def as_labels(actions: ArrayLike, name: str = "actions") -> Array:
         if not all(issubclass(found, kind) for found in set(map(type, items))):
             row = next(row for row, item in enumerate(items) if not isinstance(item, kind))
             raise ValueError(
-                f"{name} holds {items[row]!r} in row {row}; "
+                f"{name} holds {items[row]!r} in row {row // math.prod(values.shape[1:])}; "
                 "pass one label per row, all numbers or all strings."
             )
         typed = np.array(items) if kind is str or values is actions else np.asarray(actions)
@@ -32,27 +36,40 @@ def as_labels(actions: ArrayLike, name: str = "actions") -> Array:
     if values.dtype.kind not in "biufU":
         raise ValueError(f"{name} has dtype {values.dtype}; pass integers, floats or strings.")
     if values.dtype.kind == "f" and not np.isfinite(values).all():
-        row = int(np.flatnonzero(~np.isfinite(values))[0])
-        raise ValueError(f"{name} holds {values.flat[row]} in row {row}; repair or drop that row.")
+        check_finite(name, np.atleast_1d(values))
     return np.asarray(values)
 
 
-def index_labels(actions: Array) -> tuple[Array, Ints]:
-    """Return the sorted distinct labels (m,), and each action's place among them (n,)."""
+def looks_continuous(actions: Array) -> bool:
+    """Whether (n,) actions are floats with too many distinct values to be labels."""
+    if actions.dtype.kind != "f":
+        return False
     labels = np.unique(actions)
-    fractional = labels.dtype.kind == "f" and bool((labels % 1).any())
-    if len(labels) > MAX_ACTIONS or (
-        fractional and len(labels) > max(_FEW_ACTIONS, len(actions) / 2)
-    ):
-        raise ValueError(
-            f"actions has {len(labels):,} distinct values in {len(actions):,} rows, which looks "
-            f"continuous; round them to a few levels (at most {MAX_ACTIONS:,})."
+    few = max(_FEW_ACTIONS, len(actions) / 2) if (labels % 1).any() else MAX_ACTIONS
+    return len(labels) > min(few, MAX_ACTIONS)
+
+
+def index_labels(actions: Array) -> tuple[Array, Ints]:
+    """Return the sorted distinct labels, (m,) or (m, k), and each action's place among them."""
+    if actions.ndim == 1:
+        labels = np.unique(actions)
+        places = np.searchsorted(labels, actions)
+    else:
+        firsts, places = distinct(actions)
+        labels = actions[firsts]
+    if len(labels) > MAX_ACTIONS:
+        raise OptionError(
+            f"actions has {len(labels):,} distinct values in {len(actions):,} rows, past the limit "
+            f"of {MAX_ACTIONS:,} labels; if they are continuous, pass a Box as action_space.",
+            "action_space",
         )
-    return labels, np.searchsorted(labels, actions)
+    return labels, places
 
 
 def find_labels(labels: Array, actions: ArrayLike, name: str = "actions") -> Ints:
     """Return the place in `labels` of each action, refusing any that the batch lacks."""
+    if labels.ndim > 1:
+        return _find_rows(labels, as_numbers(name, actions), name)
     wanted = as_labels(actions, name)
     if labels.dtype.kind == wanted.dtype.kind == "f":
         wanted = wanted.astype(labels.dtype)  # so that 0.1 finds a float32 log's 0.1
@@ -61,11 +78,26 @@ def find_labels(labels: Array, actions: ArrayLike, name: str = "actions") -> Int
         places = np.minimum(np.searchsorted(labels, wanted), len(labels) - 1)
     lacking = np.flatnonzero(labels[places] != wanted)
     if lacking.size:
-        raise ValueError(
-            f"{name} holds the action {wanted.flat[lacking[0]].item()!r}, which the batch lacks; "
-            f"use only {labels.tolist()}, or log that action too."
-        )
+        raise _lacking(name, wanted.flat[lacking[0]].item(), labels)
     return places
+
+
+def _find_rows(labels: Array, wanted: Array, name: str) -> Ints:
+    if wanted.shape[-1:] != labels.shape[1:]:
+        raise ValueError(f"{name} has shape {wanted.shape}; give each {labels.shape[1]} values.")
+    rows = np.vstack([labels, wanted.reshape(-1, labels.shape[1])])
+    firsts, codes = distinct(rows)
+    places: Ints = firsts[codes[len(labels) :]]
+    if (places >= len(labels)).any():
+        raise _lacking(name, rows[places.max()].tolist(), labels)
+    return places.reshape(wanted.shape[:-1])
+
+
+def _lacking(name: str, action: object, labels: Array) -> ValueError:
+    return ValueError(
+        f"{name} holds the action {action!r}, which the batch lacks; "
+        f"use only {labels.tolist()}, or log that action too."
+    )
 
 
 def join_labels(parts: list[Array]) -> Array:

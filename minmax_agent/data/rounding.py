@@ -1,8 +1,10 @@
 """How much a log's numbers were rounded on their way to us, which proofs must give away."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from minmax_agent.arrays import Array
+from minmax_agent.arrays import Array, Floats
 
 _SAMPLE = 200  # values looked at per column
 _SINGLE = float(np.finfo(np.float32).eps)
@@ -10,6 +12,14 @@ _SINGLE_DIGITS = 9  # enough to print any float32
 _TYPED_DIGITS = 6  # numbers this short are taken as exact...
 _MANY = 30  # ...unless this many distinct ones fill the digits that %g and %f print
 _FULL_DIGITS = 14  # from here on, rounding is far below the 1e-9 to which proofs hold
+
+
+class Rounding(NamedTuple):
+    """Absolute bounds on the error that printing left in a batch's numbers; 0 where exact."""
+
+    states: Floats  # (d,), for observations and next observations alike
+    rewards: float
+    actions: Floats  # (k,) for `Box` actions, else empty
 
 
 def dtype_rounding(values: Array) -> float:

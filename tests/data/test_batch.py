@@ -36,7 +36,7 @@ GOOD = {
         ({"next_observations": [[0], [1]]}, "same shape"),
         ({"actions": [0, "left"]}, "all numbers or all strings"),
         ({"actions": [0, np.nan]}, "actions holds nan in row 1"),
-        ({"actions": [[0, 1], [1, 0]]}, "one value per row"),
+        ({"actions": [0, 1, 0]}, "one value per row"),
         ({"terminated": [0, 2]}, "terminated holds 2 in row 1"),
         ({"observation_shape": (3,)}, "a shape of that size"),
         ({"precision": (-1, 0)}, "precision is -1"),
@@ -45,12 +45,6 @@ GOOD = {
 def test_bad_columns_are_named(change, message):
     with pytest.raises(ValueError, match=message):
         Batch(**GOOD | change)
-
-
-def test_continuous_actions_are_refused():
-    values = np.random.default_rng(0).random(200)
-    with pytest.raises(ValueError, match="looks continuous"):
-        Batch(values, values, values, values)
 
 
 @pytest.mark.parametrize("labels", [[0, 2, 3], [20.0, 30.0, 40.0], [-1, 0, 1], ["a", "b", "c"]])

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from minmax_agent.data.batch import Batch
 from minmax_agent.data.columns import Columns
-from minmax_agent.data.ends import EndRule, Ends, to_batch
+from minmax_agent.data.ends import EndRule, Ends, transitions
 from minmax_agent.runtime.files import PathLike, existing
 
 __all__ = ["read_batch"]
@@ -48,7 +48,7 @@ def read_batch(
     rule = EndRule(ends, time_limit)
     source = existing(path)
     found = import_module(f"{__name__}.{_format(source)}").read(source, columns)
-    return found if isinstance(found, Batch) else to_batch(found, rule)
+    return found if isinstance(found, Batch) else Batch(**transitions(found, rule))
 
 
 def _format(path: Path) -> str:
