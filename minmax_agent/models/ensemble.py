@@ -1,0 +1,177 @@
+"""A probabilistic ensemble of networks for one step (after Chua et al., 2018). It proves nothing.
+
+With x a point in standard units and u an action's features (one-hot, or a scaled `Box` action),
+member k predicts
+
+    move        = linear(x, u) + scale·net_k(x, u),   with Gaussian noise of its own spread
+    reward, end = outcome_k(x, u, move)
+
+The spread is randomness that no data would remove. Where the members differ, data are lacking.
+Predictions run on NumPy's arrays and, differentiably, on JAX's; only `fit_ensemble` loads JAX.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Flags, Floats
+from minmax_agent.data.grouping import evenly
+from minmax_agent.models.networks import Layers, Tensor, forward, initial_layers
+from minmax_agent.models.units import Transitions
+from minmax_agent.runtime.forks import fork_safe
+
+_WILDEST = 30.0  # standard deviations, at which inputs and targets are clipped
+_LOG_SPREADS = -5.0, 2.0  # the least and the most, in units of `scale`
+_REWEIGHTINGS = 12
+_MOST_ROWS = 20_000  # for linear fits and quantiles
+
+
+class Prediction(NamedTuple):
+    """What each of k members expects of n steps."""
+
+    arrivals: Tensor  # (k, n, d) the mean, if the episode goes on
+    spreads: Tensor  # (k, n, d) the standard deviation of its noise
+    rewards: Tensor  # (k, n) the mean, over ending and going on
+    ends: Tensor  # (k, n) the chance that the episode terminates
+
+
+class Regressor(NamedTuple):
+    """c targets, as a linear fit plus networks for what it leaves."""
+
+    linear: Array  # (inputs + 1, c)
+    scales: Array  # (c,) of what it leaves
+    gains: Array  # (c,) whether the networks help on held-out rows, and so are used
+    layers: Layers  # whose outputs are c corrections, c spreads, and any further ones
+
+    def predict(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each member's means, standard deviations and further outputs."""
+        xp, count = inputs.__array_namespace__(), len(self.scales)
+        outputs = forward(self.layers, inputs)
+        means = inputs @ self.linear[:-1] + self.linear[-1]
+        spreads = xp.exp(_log_spreads(outputs[..., count : 2 * count]))
+        corrections = self.gains * self.scales * outputs[..., :count]
+        return means + corrections, self.scales * spreads, outputs[..., 2 * count :]
+
+
+class Ensemble(NamedTuple):
+    """A tree of arrays, which can be an argument of a function that JAX compiles."""
+
+    dynamics: Regressor
+    outcomes: Regressor  # of the reward; its further output is the logit of an end
+    can_end: Array  # () 0 if no logged episode terminated, else 1
+    usual_disagreement: Array  # () that 99% of the logged steps stay below
+
+    def predict(self, points: Tensor, features: Tensor) -> Prediction:
+        """From (n, d) points and (n, a) features, or from each member's own (k, n, ·)."""
+        xp = points.__array_namespace__()
+        moves, spreads, _ = self.dynamics.predict(_inputs(points, features))
+        features = xp.broadcast_to(features, (*moves.shape[:2], features.shape[-1]))
+        starts = xp.broadcast_to(points, moves.shape)
+        rewards, _, logits = self.outcomes.predict(_inputs(starts, features, starts + moves))
+        ends = self.can_end * (0.5 + 0.5 * xp.tanh(0.5 * logits[..., 0]))
+        return Prediction(points + moves, spreads, rewards[..., 0], ends)
+
+    def disagreement(self, prediction: Prediction) -> Tensor:
+        """(n,) how far the members' arrivals from the same points differ. 1 is rare in the log."""
+        xp = prediction.arrivals.__array_namespace__()
+        variances = prediction.arrivals.var(axis=0) / self.dynamics.scales**2
+        return xp.sqrt(variances.mean(axis=-1) + 1e-12) / self.usual_disagreement
+
+
+@fork_safe
+def fit_ensemble(
+    transitions: Transitions,
+    held_out: Flags,
+    seed: int,
+    *,
+    members: int = 4,
+    hidden: tuple[int, ...] = (64, 64),
+    steps: int = 2000,
+) -> Ensemble:
+    """Train on the rows that are not `held_out`; those decide when to stop.
+
+    The `actions` of the transitions are (n, a) features, of about unit size.
+    """
+    from minmax_agent.models.training import Schedule, train
+
+    rng = np.random.default_rng(seed)
+
+    def regressor(inputs: Array, targets: Array, tests: Flags, *ended: Flags) -> Regressor:
+        tests = tests & ~tests.all()
+        linear = _robust_linear(inputs[~tests], targets[~tests])
+        left = targets - inputs @ linear[:-1] - linear[-1]
+        scales = np.sqrt(np.mean(left**2, axis=0)) + 1e-6
+        left, count = left / scales, len(scales)
+        sizes = inputs.shape[1], *hidden, 2 * count + len(ended)
+        layers = initial_layers(sizes, members, rng)
+        layers = train(layers, _loss, [inputs, left, *ended], tests, Schedule(steps), rng)
+        gains = np.ones(count, dtype=bool)
+        if tests.any():
+            rows = evenly(np.flatnonzero(tests), _MOST_ROWS)
+            gains = _helps(forward(layers, inputs[rows])[..., :count].mean(axis=0), left[rows])
+        return Regressor(linear.astype(np.float32), scales.astype(np.float32), gains, layers)
+
+    points, features, rewards, arrivals, ended = transitions
+    inputs = _inputs(points, features)
+    moves = np.where(ended[:, None], 0, arrivals - points).clip(-_WILDEST, _WILDEST)
+    known = ~ended | ended.all()
+    dynamics = regressor(inputs[known], moves[known], held_out[known])
+
+    # The expected arrival stands for the logged one, which is often missing after an end.
+    parts = np.array_split(inputs, 1 + len(inputs) // _MOST_ROWS)
+    expected = points + np.vstack([dynamics.predict(part)[0].mean(axis=0) for part in parts])
+    outcomes = regressor(_inputs(points, features, expected), rewards[:, None], held_out, ended)
+
+    ensemble = Ensemble(dynamics, outcomes, *np.array([ended.any(), 1], dtype=np.float32))
+    rows = evenly(np.arange(len(points)), _MOST_ROWS)
+    usual = np.quantile(ensemble.disagreement(ensemble.predict(points[rows], features[rows])), 0.99)
+    return ensemble._replace(usual_disagreement=np.asarray(usual, dtype=np.float32))
+
+
+def _inputs(*parts: Tensor) -> Tensor:
+    xp = parts[0].__array_namespace__()
+    return xp.clip(xp.concat(parts, axis=-1), -_WILDEST, _WILDEST).astype(xp.float32)
+
+
+def _log_spreads(outputs: Tensor) -> Tensor:
+    """Outputs squeezed into `_LOG_SPREADS`, with 0 staying near 0."""
+    low, high = _LOG_SPREADS
+    middle, half = (high + low) / 2, (high - low) / 2
+    return middle + half * outputs.__array_namespace__().tanh((outputs - middle) / half)
+
+
+def _loss(outputs: Tensor, targets: Tensor, ended: Tensor | None = None) -> Tensor:
+    """A proper score of each Gaussian, error²/σ + σ, plus the cross-entropy of ends.
+
+    The likelihood weighs errors by 1/σ², and so gives up on the rows that are hard to fit.
+    """
+    xp, count = outputs.__array_namespace__(), targets.shape[-1]
+    spreads = xp.exp(_log_spreads(outputs[..., count : 2 * count]))
+    losses = ((outputs[..., :count] - targets) ** 2 / spreads + spreads).mean(axis=-1)
+    if ended is None:
+        return losses
+    return losses + 4 * (xp.logaddexp(0.0, outputs[..., -1]) - ended * outputs[..., -1])
+
+
+def _robust_linear(inputs: Array, targets: Array) -> Floats:
+    """(inputs + 1, c) Huber regression by reweighting, so that rare jumps do not tilt it."""
+    rows = evenly(np.arange(len(inputs)), _MOST_ROWS)
+    design = np.column_stack([inputs[rows], np.ones(len(rows))])
+    columns = []
+    for target in targets[rows].T:
+        weights = np.ones(len(rows))
+        for _ in range(_REWEIGHTINGS):
+            weighted = design.T * (weights / weights.sum())
+            ridge = 1e-7 * np.eye(design.shape[1])
+            slopes = np.linalg.solve(weighted @ design + ridge, weighted @ target)
+            errors = np.abs(target - design @ slopes)
+            weights = 1 / np.maximum(errors, 2 * np.quantile(errors, 0.9) + 1e-9)
+        columns.append(slopes)
+    return np.column_stack(columns)
+
+
+def _helps(corrections: Floats, targets: Floats) -> Flags:
+    """(c,) whether the corrections lower the squared error by more than its standard error."""
+    gains = targets**2 - (targets - corrections) ** 2
+    helps: Flags = gains.mean(axis=0) > gains.std(axis=0) / np.sqrt(len(gains))
+    return helps

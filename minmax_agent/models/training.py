@@ -1,0 +1,103 @@
+"""Supervised training of networks. It loads JAX, so import it only where a fit needs one."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from minmax_agent.arrays import Array, Flags
+from minmax_agent.models.networks import Activation, Layers, Tensor, forward, swish
+from minmax_agent.runtime.progress import track
+
+# From (members, n, outputs) and the rows' targets to (members, n).
+Loss: TypeAlias = Callable[..., Tensor]
+
+_CHUNK = 100  # steps in one compiled call, between which Ctrl-C and progress get through
+_HELD_OUT = 2000  # rows scored after each chunk; fewer are repeated, so that shapes stay the same
+
+
+class Schedule(NamedTuple):
+    """AdamW, with a rate that falls linearly to 0."""
+
+    steps: int
+    rate: float = 0.01
+    decay: float = 0.01
+    sparsity: float = 0.0  # a group-lasso penalty on each input's weights
+    rows: int = 128  # in each member's minibatch
+    patience: float = 0.3  # the share of the steps without a held-out gain that ends the training
+
+
+def train(
+    layers: Layers,
+    loss: Loss,
+    columns: Sequence[Array],
+    held_out: Flags,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    activation: Activation = swish,
+) -> Layers:
+    """Minimise `loss(outputs, *columns[1:])`, where `columns[0]` holds the inputs.
+
+    Each member draws its own minibatches, and is returned as it was when it did best on the rows
+    that are `held_out`, or at the end if there are none. Compiled code is reused for the same
+    `loss` and widths, whatever the number of rows.
+    """
+    columns = [np.asarray(column, dtype=np.float32) for column in columns]
+    lessons, tests = np.flatnonzero(~held_out), rng.permutation(np.flatnonzero(held_out))
+    exam = [column[np.resize(tests, _HELD_OUT)] for column in columns]
+    chunks, members = -(-schedule.steps // _CHUNK), len(layers[0])
+    rates = np.linspace(schedule.rate, 0, chunks * _CHUNK, endpoint=False, dtype=np.float32)
+    best, least, last_gain = layers, np.full(members, np.inf), 0
+    state = layers, _start(layers)
+    for chunk in track(range(chunks), "Training"):
+        rows = rng.choice(lessons, (_CHUNK, members, schedule.rows))
+        steps = rates[chunk * _CHUNK :][:_CHUNK], [column.take(rows, axis=0) for column in columns]
+        state = _descend(loss, activation, state, steps, schedule.decay, schedule.sparsity)
+        layers = tuple(np.array(layer) for layer in state[0])
+        if len(tests) == 0:
+            best = layers
+            continue
+        losses = np.asarray(_score(loss, activation, layers, *exam))
+        gains = losses < least
+        best = tuple(
+            np.where(gains[:, None, None], new, old) for new, old in zip(layers, best, strict=True)
+        )
+        least, last_gain = np.fmin(least, losses), chunk if gains.any() else last_gain
+        if chunk - last_gain > schedule.patience * chunks:
+            break
+    return best
+
+
+@jax.jit
+def _start(layers: Layers) -> Any:
+    return optax.adamw(0.0).init(layers)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _score(
+    loss: Loss, activation: Activation, layers: Layers, inputs: Tensor, *targets: Tensor
+) -> Tensor:
+    return loss(forward(layers, inputs, activation), *targets).mean(axis=1)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _descend(
+    loss: Loss, activation: Activation, state: Any, steps: Any, decay: float, sparsity: float
+) -> Any:
+    def objective(layers: Layers, *minibatch: Tensor) -> Tensor:
+        lengths = jnp.sqrt(jnp.square(layers[0][:, :-1]).sum(axis=2) + 1e-8)
+        return _score(loss, activation, layers, *minibatch).sum() + sparsity * lengths.sum()
+
+    def step(state: Any, given: Any) -> tuple[Any, None]:
+        (layers, moments), (rate, minibatch) = state, given
+        optimiser = optax.adamw(rate, b2=0.99, weight_decay=decay)
+        updates, moments = optimiser.update(
+            jax.grad(objective)(layers, *minibatch), moments, layers
+        )
+        return (optax.apply_updates(layers, updates), moments), None
+
+    return jax.lax.scan(step, state, steps)[0]
