@@ -1,7 +1,6 @@
 """Collecting a batch from a Gymnasium environment."""
 
 import copy
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -10,18 +9,24 @@ from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium as gym
 import numpy as np
-from gymnasium import spaces, wrappers
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium import wrappers
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 from numpy.typing import ArrayLike
 
 from minmax_agent.arguments import as_states, check_count
-from minmax_agent.arrays import Array, Flags, Ints
+from minmax_agent.arrays import Array, Flags
+from minmax_agent.data import spaces
+from minmax_agent.data.actions import action_rows
 from minmax_agent.data.batch import Batch
-from minmax_agent.data.policies import Player, Policy, player
+from minmax_agent.data.behaviour import Behaviour
+from minmax_agent.data.labels import MAX_ACTIONS
+from minmax_agent.data.policies import Policy
+from minmax_agent.data.spaces import Space
 from minmax_agent.runtime.memory import require_memory
 from minmax_agent.runtime.progress import track
 
 Environment: TypeAlias = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
+behaviour = Behaviour
 
 _BYTES_PER_STEP = 500  # Python's overhead on a step while it waits in a list
 
@@ -38,11 +43,14 @@ class Step(NamedTuple):
     """One transition, with the fields of `Batch`, and which environment of a vector made it."""
 
     observation: Array
-    action: int
+    action: Any
     reward: Any
     next_observation: Array
     terminated: bool
     truncated: bool
+    mask: Flags | None
+    next_mask: Flags | None
+    probability: float | None
     source: int = 0
 
 
@@ -53,37 +61,41 @@ def collect(
     seed: int = 0,
     *,
     epsilon: float = 0.0,
+    deterministic: bool = True,
     states: ArrayLike | None = None,
+    actions: ArrayLike | None = None,
 ) -> Batch:
     """Log `steps` transitions of `policy` (random by default), or sample `env` at `states`.
 
+    The batch takes the environment's spaces, and its masks from `action_masks()` or
+    `info["action_mask"]`.
+
     Args:
-        env: a Gymnasium environment or vector environment with `Discrete` actions. A vector's
-            rows are grouped by environment, so that episodes stay in order.
+        env: a Gymnasium environment or vector environment. A vector's rows are grouped by
+            environment, so that episodes stay in order.
         epsilon: the share of the policy's actions that are replaced by random ones.
+        deterministic: False lets the policy sample its actions.
         states: (n, d), in place of `steps`, for an environment with `transition`. Each state is
-            tried with every action, or with the policy's action if there is a policy.
+            tried with its row of `actions`, or else the policy's action, or else every action; in
+            a `Box`, with one drawn uniformly.
     """
     observation_space, action_space = checked_spaces(env)
     if (steps is None) == (states is None):
         raise ValueError("Pass either steps, for rollouts, or states, to sample at chosen states.")
+    if actions is not None and (states is None or policy is not None):
+        raise ValueError("actions gives one action for each of states; pass those, and no policy.")
     seed = check_count("seed", seed, least=0)
-    play = behaviour(policy, action_space, epsilon, seed)
-    shape = observation_space.shape or ()
+    play = Behaviour(policy, action_space, epsilon, seed, deterministic)
     if states is not None:
-        points, _ = as_states("states", states, shape)
-        if policy is not None:
-            return _sample(env, points, play(points, np.ones(len(points), dtype=bool)), seed)
-        actions = action_space.start + np.arange(action_space.n)
-        return _sample(env, points.repeat(len(actions), 0), np.tile(actions, len(points)), seed)
+        return _sample(env, *_trials(observation_space, states, actions, play), seed)
 
     steps = check_count("steps", steps)
-    needed = steps * (_BYTES_PER_STEP + 48 * math.prod(shape))
+    needed = steps * (_BYTES_PER_STEP + 48 * sum(map(spaces.width, checked_spaces(env))))
     require_memory(needed, f"Collecting {steps:,} steps", "pass fewer steps")
     stream = _vector_steps(env, play, seed) if isinstance(env, VectorEnv) else run(env, play, seed)
     with _fresh_observations(env):
         log = sorted(track(islice(stream, steps), "Collecting", steps), key=attrgetter("source"))
-    return Batch(*(np.array(column) for column in islice(zip(*log, strict=True), 6)))
+    return _as_batch(env, Step(*zip(*log, strict=True)))  # type: ignore[arg-type]
 
 
 def make_env(name: str, **options: Any) -> gym.Env[Any, Any]:
@@ -97,97 +109,140 @@ def make_env(name: str, **options: Any) -> gym.Env[Any, Any]:
         ) from None
 
 
-def checked_spaces(env: Environment) -> tuple[spaces.Space[Any], spaces.Discrete[Any]]:
+def checked_spaces(env: Environment) -> tuple[Space, Space]:
     """Return the observation and action spaces of one environment, if batches can hold them."""
     if isinstance(env, VectorEnv):
-        observations, actions = env.single_observation_space, env.single_action_space
+        found = env.single_observation_space, env.single_action_space
     elif isinstance(env, gym.Env):
-        observations, actions = env.observation_space, env.action_space
+        found = env.observation_space, env.action_space
     else:
         raise ValueError(
             f"env is a {type(env).__name__}; pass the result of gymnasium.make or make_vec."
         )
-    if not isinstance(actions, spaces.Discrete):
-        raise ValueError(
-            f"env has the action space {actions}, and only Discrete is supported; offer a few "
-            "levels of a continuous action with gymnasium.wrappers.TransformAction."
-        )
-    if observations.shape is None:
-        raise ValueError(
-            f"env has the observation space {observations}, which is no array; "
-            "wrap it in gymnasium.wrappers.FlattenObservation."
-        )
-    return observations, actions
+    spaces.check_spaces(*found)
+    return found
 
 
-def behaviour(
-    policy: Policy | None, space: spaces.Discrete[Any], epsilon: float, seed: int
-) -> Player:
-    """Return a player of `policy` whose actions lie in `space`, a share `epsilon` at random."""
-    if not 0 <= epsilon <= 1:
-        raise ValueError(f"epsilon is {epsilon!r}; pass a share from 0 to 1.")
-    rng = np.random.default_rng([seed, 1])  # apart from the environment's own stream
-    allowed = range(space.start, space.start + space.n)
-    wanted = None if policy is None else player(policy)
-
-    def draw(count: int) -> Ints:
-        if count == 1:  # the same numbers, in a third of the time
-            return np.array([rng.integers(allowed.start, allowed.stop)])
-        return rng.integers(allowed.start, allowed.stop, count)
-
-    def play(observations: Array, episode_start: Flags) -> Ints:
-        count = len(observations)
-        if wanted is None:
-            return draw(count)
-        actions = wanted(observations, episode_start)
-        for action in actions.tolist():
-            if action not in allowed:
-                raise ValueError(f"policy chose {action!r}; it must choose within env's {space}.")
-        actions = actions.astype(np.int64)
-        if epsilon:
-            random = draw(count)
-            return np.where(rng.random(count) < epsilon, random, actions)
-        return actions
-
-    return play
+def env_mask(env: gym.Env[Any, Any], info: dict[str, Any]) -> Flags | None:
+    """The actions that `env` allows now, as one row of flags, if it says."""
+    layer: Any = env
+    while not hasattr(layer, "action_masks") and isinstance(layer, gym.Wrapper):
+        layer = layer.env
+    mask = getattr(layer, "action_masks", info.get("action_mask"))
+    mask = mask() if callable(mask) else mask
+    return None if mask is None else np.hstack(mask).ravel() != 0
 
 
-def run(env: gym.Env[Any, Any], play: Player, seed: int) -> Iterator[Step]:
+def run(env: gym.Env[Any, Any], play: Behaviour, seed: int) -> Iterator[Step]:
     """Yield the steps of one episode after another, without end."""
-    observation, fresh = np.array(env.reset(seed=seed)[0]), True
+    space, scalar = env.observation_space, not play.space.shape
+
+    def seen(observation: Any, info: dict[str, Any]) -> tuple[Array, Flags | None]:
+        return _kept(space, observation), None if play.boxed else env_mask(env, info)
+
+    (observation, mask), fresh = seen(*env.reset(seed=seed)), True
     while True:
-        action = int(play(observation[None].copy(), np.array([fresh]))[0])
-        reached, reward, terminated, truncated, _ = env.step(action)
-        reached = np.array(reached)  # an environment may reuse its array
-        yield Step(observation, action, reward, reached, terminated, truncated)
+        masks = None if mask is None else mask[None]
+        action = play(_shown(space, observation[None]), np.array([fresh]), masks)[0]
+        reached, reward, terminated, truncated, info = env.step(
+            action.item() if scalar and not play.boxed else action.copy()
+        )
+        reached, next_mask = seen(reached, info)
+        chance = None if play.probabilities is None else play.probabilities[0]
+        yield Step(
+            observation, action, reward, reached, terminated, truncated, mask, next_mask, chance
+        )
         fresh = bool(terminated or truncated)
-        observation = np.array(env.reset()[0]) if fresh else reached
+        observation, mask = seen(*env.reset()) if fresh else (reached, next_mask)
 
 
-def _vector_steps(env: VectorEnv[Any, Any, Any], play: Player, seed: int) -> Iterator[Step]:
+def _vector_steps(env: VectorEnv[Any, Any, Any], play: Behaviour, seed: int) -> Iterator[Step]:
     # Vectors of one class can share a metadata dictionary, so the attribute goes first.
-    declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
-    mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
-    observations = np.array(env.reset(seed=seed)[0])
+    declared = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode"))
+    mode = getattr(declared, "value", declared) or "NextStep"
+    space, unknown = env.single_observation_space, [None] * env.num_envs
+    members: Any = env.unwrapped
+    asks = hasattr(members, "call") and all(members.call("has_wrapper_attr", "action_masks"))
+
+    def seen(stack: Any, info: dict[str, Any], before: Any = None) -> tuple[Array, Any]:
+        given = members.call("action_masks") if asks else info.get("action_mask")
+        if given is None or play.boxed:
+            return _kept(space, stack, stacked=True), None
+        masks = np.array(
+            [before[i] if mask is None else np.hstack(mask) != 0 for i, mask in enumerate(given)]
+        )
+        if before is not None and not asks:  # a partial reset reports on its own members alone
+            masks = np.where(info["_action_mask"][:, None], masks, before)
+        return _kept(space, stack, stacked=True), masks
+
+    observations, masks = seen(*env.reset(seed=seed))
     fresh = np.ones(env.num_envs, dtype=bool)
     resetting = ~fresh
     while True:
-        actions = play(observations.copy(), fresh)
-        reached, rewards, terminated, truncated, info = env.step(actions)
-        reached, ended = np.array(reached), terminated | truncated
+        actions = play(_shown(space, observations), fresh, masks)
+        reached, rewards, terminated, truncated, info = env.step(actions.copy())
+        (reached, next_masks), ended = seen(reached, info, masks), terminated | truncated
+        extras: Any = [unknown if x is None else x for x in (masks, next_masks, play.probabilities)]
         for i in np.flatnonzero(~resetting).tolist():
-            replaced = ended[i] and mode is AutoresetMode.SAME_STEP
-            last = np.array(info["final_obs"][i]) if replaced else reached[i]
-            yield Step(
-                observations[i], actions[i], rewards[i], last, terminated[i], truncated[i], i
-            )
-        if mode is AutoresetMode.NEXT_STEP:
+            last, (mask, next_mask, chance) = reached[i], (column[i] for column in extras)
+            if ended[i] and mode == "SameStep":
+                last, next_mask = _kept(space, info["final_obs"][i]), None
+            outcome = rewards[i], last, terminated[i], truncated[i]
+            yield Step(observations[i], actions[i], *outcome, mask, next_mask, chance, i)
+        if mode == "NextStep":
             fresh, resetting = resetting, ended  # the step after an end only resets
         else:
             fresh = ended
-        if mode is AutoresetMode.DISABLED and ended.any():
-            reached = np.array(env.reset(options={"reset_mask": ended})[0])
-        observations = reached
+        observations, masks = reached, next_masks
+        if mode == "Disabled" and ended.any():
+            observations, masks = seen(*env.reset(options={"reset_mask": ended}), masks)
+
+
+def _kept(space: Space, observation: Any, stacked: bool = False) -> Array:
+    """A copy as one array, since an environment may reuse its own."""
+    if space.shape is not None:
+        return np.array(observation)
+    rows = np.array(spaces.flatten(space, observation)[0])
+    return rows if stacked else np.asarray(rows[0])
+
+
+def _shown(space: Space, kept: Array) -> Any:
+    return spaces.unflatten(space, kept) if space.shape is None else kept.copy()
+
+
+def _as_batch(env: Environment, columns: Any) -> Batch:
+    observation_space, action_space = checked_spaces(env)
+    extras: dict[str, Any] = {}
+    if (example := next((mask for mask in columns.mask if mask is not None), None)) is not None:
+        for name, masks in (
+            ("action_masks", columns.mask),
+            ("next_action_masks", columns.next_mask),
+        ):
+            extras[name] = np.array(
+                [example | True if m is None or not m.any() else m for m in masks]
+            )
+    if None not in columns.probability:
+        extras["action_probabilities"] = np.array(columns.probability)
+    observations, actions, *others = map(np.array, columns[:6])
+    # These are the very actions that were played, so their dtype left no error.
+    actions = actions.astype(np.float64)
+    return Batch(observations, actions, *others, observation_space, action_space, **extras)  # type: ignore[arg-type,misc]
+
+
+def _trials(space: Space, states: ArrayLike, actions: Any, play: Behaviour) -> tuple[Array, Array]:
+    """The states to sample at, and an action for each."""
+    points, single = as_states(
+        "states", states, (spaces.width(space),) if space.shape is None else space.shape
+    )
+    if actions is not None:
+        actions = [actions] if single and np.shape(actions)[:1] != (1,) else actions
+        return points, spaces.unflatten(play.space, action_rows(play.space, actions, len(points)))
+    if play.player is not None or play.boxed:
+        return points, play(_shown(space, points), np.ones(len(points), dtype=bool))
+    if play.labels is None:
+        raise ValueError(f"env has more than {MAX_ACTIONS:,} actions; pass actions, or a policy.")
+    every = spaces.unflatten(play.space, play.labels)
+    return points.repeat(len(every), axis=0), every[np.tile(np.arange(len(every)), len(points))]
 
 
 @contextmanager
@@ -222,4 +277,12 @@ def _sample(env: Environment, states: Array, actions: Array, seed: int) -> Batch
         layer = layer.env
     env.reset(seed=seed)
     next_states, rewards, terminated = transition(states, actions)
-    return Batch(states, actions, rewards, next_states, terminated)
+    return Batch(
+        states,
+        actions.astype(np.float64),
+        rewards,
+        next_states,
+        terminated,
+        None,
+        *checked_spaces(env),
+    )

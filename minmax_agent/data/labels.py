@@ -100,6 +100,12 @@ def _lacking(name: str, action: object, labels: Array) -> ValueError:
     )
 
 
+def numbered_within(labels: Array, size: int) -> bool:
+    """Whether sorted `labels` could be some of the actions 0 to `size` - 1."""
+    whole = labels.ndim == 1 and labels.dtype.kind in "iu"
+    return whole and bool(labels[0] >= 0 and labels[-1] < size)
+
+
 def join_labels(parts: list[Array]) -> Array:
     """Concatenate labels, so that a float32 log's 0.1 and a float64 log's 0.1 are one action."""
     if len({part.dtype.kind == "U" for part in parts}) > 1:

@@ -10,7 +10,7 @@ from minmax_agent.arguments import as_numbers
 from minmax_agent.arrays import Array, Flags, Ints
 from minmax_agent.data import spaces
 from minmax_agent.data.actions import every_action
-from minmax_agent.data.labels import find_labels, index_labels, join_labels
+from minmax_agent.data.labels import find_labels, index_labels, join_labels, numbered_within
 from minmax_agent.data.spaces import Space
 
 
@@ -49,7 +49,7 @@ def allowed_labels(
             return np.asarray(flags[..., (places - low + offsets[:-1]).astype(np.int64)].all(-1))
     if size == len(labels):
         return flags
-    if space is None and _numbered_within(labels, size):
+    if space is None and numbered_within(labels, size):
         return flags[..., labels]
     raise ValueError(
         f"{name} has shape {flags.shape}; flag each of the actions {labels.tolist()}, "
@@ -76,7 +76,7 @@ def logged_masks(
     for row in np.flatnonzero(~arrays["action_masks"].any(axis=1))[:1]:
         raise ValueError(f"action_masks allows nothing in row {row}; flag the allowed actions.")
     size, actions = arrays["action_masks"].shape[1], labels
-    if space is None and _numbered_within(labels, size):
+    if space is None and numbered_within(labels, size):
         actions = np.arange(size)
     elif space is not None and size == (np.diff(spaces.limits(space), axis=0) + 1).sum():
         actions = labels if (whole := every_action(space)) is None else whole
@@ -95,7 +95,3 @@ def join_masks(parts: Sequence[tuple["Masks | None", Array, int]]) -> Masks:
         if masks is not None:
             blocks[-1][:, :, own] = masks[1:]
     return Masks(actions, *np.concatenate(blocks, axis=1))
-
-
-def _numbered_within(labels: Array, size: int) -> bool:
-    return labels.dtype.kind in "iu" and bool(labels[0] >= 0 and labels[-1] < size)

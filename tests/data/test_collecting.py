@@ -1,10 +1,12 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import SyncVectorEnv
 
 from minmax_agent import collect, grid_states, uniform_states
 from tests.logs import assert_same
+
+MODES = [None, *getattr(gym.vector, "AutoresetMode", ())]
 
 
 class Counter(gym.Env):
@@ -39,7 +41,7 @@ def counters(mode):
     return Counter() if mode is None else SyncVectorEnv([Counter] * 3, autoreset_mode=mode)
 
 
-@pytest.mark.parametrize("mode", [None, *AutoresetMode])
+@pytest.mark.parametrize("mode", MODES)
 def test_every_row_is_a_true_transition(mode):
     batch = collect(counters(mode), 200, seed=1)
     moves = np.column_stack([np.ones(200), batch.actions])
@@ -52,7 +54,7 @@ def test_every_row_is_a_true_transition(mode):
     np.testing.assert_array_equal(batch.episode_starts, ages == 1)
 
 
-@pytest.mark.parametrize("mode", [None, *AutoresetMode])
+@pytest.mark.parametrize("mode", MODES)
 def test_a_policy_is_told_of_each_episode_start(mode):
     batch = collect(counters(mode), 60, Clock())
     np.testing.assert_array_equal(batch.actions, batch.observations[:, 0] == 0)
@@ -64,6 +66,86 @@ def test_no_fall_of_a_vector_of_cart_poles_leads_to_a_reset_state(mode):
     fallen = abs(batch.next_observations[:, 2]) > np.radians(12)
     assert fallen.any()
     np.testing.assert_array_equal(batch.terminated, fallen)
+
+
+class Shelves(gym.Env):
+    """Two shelves hold up to 2 boxes each, and may be given no more than fit."""
+
+    observation_space = gym.spaces.Dict(
+        [("stock", gym.spaces.MultiDiscrete([3, 3])), ("age", gym.spaces.Discrete(4))]
+    )
+    action_space = gym.spaces.MultiDiscrete([3, 3])
+
+    def reset(self, *, seed=None, options=None):
+        self.stock, self.age = np.zeros(2, dtype=int), 0
+        return self.seen()
+
+    def step(self, action):
+        assert action in self.action_space
+        self.stock += action
+        self.age += 1
+        return self.seen()[0], 0.0, self.stock.sum() == 4, self.age == 3, self.seen()[1]
+
+    def seen(self):
+        return {"age": self.age, "stock": self.stock}, {"action_mask": self.room()}
+
+    def room(self):
+        return (self.stock[:, None] + np.arange(3) <= 2).ravel()
+
+
+class AskedShelves(Shelves):
+    action_masks = Shelves.room
+
+    def seen(self):
+        return super().seen()[0], {}
+
+
+@pytest.mark.parametrize("kind", [Shelves, AskedShelves])
+@pytest.mark.parametrize("mode", MODES)
+def test_parts_masks_and_probabilities_are_logged(kind, mode):
+    wrapped = lambda: gym.Wrapper(kind())  # noqa: E731
+    env = wrapped() if mode is None else SyncVectorEnv([wrapped] * 3, autoreset_mode=mode)
+    batch = collect(env, 120)
+    stock, later = batch.observations[:, :2], batch.next_observations[:, :2]
+    np.testing.assert_array_equal(later, stock + batch.actions)
+    np.testing.assert_array_equal(batch.action_masks, (stock[:, None] + batch.labels <= 2).all(2))
+    inside = ~(batch.terminated | batch.truncated)
+    fits = (later[:, None] + batch.labels <= 2).all(2)
+    np.testing.assert_array_equal(batch.next_action_masks[inside], fits[inside])
+    np.testing.assert_allclose(batch.action_probabilities, 1 / (3 - stock).prod(axis=1))
+    batch = collect(env, 20, lambda seen: [seen["age"] == 1, 0])
+    np.testing.assert_array_equal(batch.actions[:, 0], batch.observations[:, 2] == 1)
+
+
+def test_box_actions_are_uniform_or_clipped_and_exact():
+    batch = collect(gym.make("Pendulum-v1"), 500)
+    assert (batch.actions.shape, batch.action_bounds) == ((500, 1), (-2, 2))
+    assert batch.actions.std() == pytest.approx(4 / 12**0.5, abs=0.1)
+    assert not batch.rounding.actions.any()
+    assert (collect(gym.make_vec("Pendulum-v1", 2), 6, lambda seen: 9).actions == 2).all()
+
+
+def test_probabilities_are_sampled_only_when_asked():
+    def policy(observation):
+        return [0.2, 0.8, 0.0]
+
+    assert (collect(Counter(), 50, policy).actions == 0).all()
+    batch = collect(Counter(), 2000, policy, epsilon=0.3, deterministic=False)
+    chances = 0.7 * np.array([0.2, 0.8, 0.0]) + 0.1
+    np.testing.assert_allclose(np.bincount(batch.action_indices) / 2000, chances, atol=0.03)
+    np.testing.assert_allclose(batch.action_probabilities, chances[batch.action_indices])
+
+
+def test_chosen_states_take_chosen_or_drawn_actions():
+    env = Counter()
+    env.transition = lambda states, actions: (states + actions, states[:, 0], None)
+    env.action_space = gym.spaces.Box(1, 2, (2,), np.float64)
+    states = np.zeros((3, 2))
+    assert len(np.unique(collect(env, states=states).next_observations)) == 6
+    actions = [[1, 1.1], [1, 1.2], [2, 1.3]]
+    assert collect(env, states=states, actions=actions).next_observations.tolist() == actions
+    with pytest.raises(ValueError, match="row 1, which lies outside"):
+        collect(env, states=states, actions=[[1, 1], [0, 1], [1, 1]])
 
 
 def test_the_seed_decides_the_batch():
@@ -102,14 +184,14 @@ def test_uniform_states_avoid_what_is_left_out():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: collect(gym.make("Pendulum-v1"), 5), "only Discrete"),
-        (lambda: collect(gym.make("Blackjack-v1"), 5), "FlattenObservation"),
+        (lambda: collect(Counter(), 5, actions=[0]), "one action for each of states"),
+        (lambda: collect(gym.make("Pendulum-v1"), 5, lambda observation: [np.nan]), "holds nan"),
         (lambda: collect("CartPole-v1", 5), "gymnasium.make"),
         (lambda: collect(Counter(), 0), "steps is 0"),
         (lambda: collect(Counter()), "either steps"),
         (lambda: collect(Counter(), 10**12), "GB of memory"),
         (lambda: collect(Counter(), 5, lambda observation: 2), "policy chose 2"),
-        (lambda: collect(Counter(), 5, lambda observation: [0, 1]), "one action label"),
+        (lambda: collect(Counter(), 5, lambda observation: [0, 1, 1]), "one action label"),
         (lambda: collect(Counter(), 5, "left"), "policy is a str"),
         (lambda: collect(Counter(), 5, epsilon=2), "epsilon is 2"),
         (lambda: collect(Counter(), states=[[0, 0]]), "transition"),
