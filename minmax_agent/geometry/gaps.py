@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.arrays import Floats, Ints
 from minmax_agent.geometry import lanes
 from minmax_agent.geometry.lanes import LANES
 from minmax_agent.geometry.searching import ROUNDING, bar, squares_to
@@ -136,16 +136,3 @@ def _search(gaps: Gaps, start: int, stop: int) -> None:
                 if winner >> 4 == leaf:
                     best = -lanes.smallest(lanes.without(own, winner & 15))
                 table[row, np.uint64(leaf)] = best - climbs[np.uint64(leaf)]
-
-
-@kernel
-def chain_by_gaps(gaps: Gaps, slopes: Floats, gain: float, heights: Floats, winners: Array) -> None:
-    """`Sweep.chain`, with no return to Python between sweeps."""
-    count = len(gaps.queries)
-    for s in range(len(winners)):
-        _climb(heights[s], slopes[s], gaps.levels, gaps.climbs)
-        _search(gaps, int(np.int64(0)), count)  # a literal 0 would compile it a second time
-        for k in range(count):
-            value = heights[s, np.uint64(gaps.winners[k])] - slopes[s] * gaps.distances[k]
-            heights[s + 1, k] += gain * value
-            winners[s, k] = gaps.winners[k]

@@ -6,20 +6,14 @@ import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.geometry.envelope import STEEP, Cones, envelope, raise_cones
-from minmax_agent.geometry.gaps import (
-    Gaps,
-    chain_by_gaps,
-    highest_by_gaps,
-    measure_gaps,
-    table_size,
-)
+from minmax_agent.geometry.gaps import Gaps, highest_by_gaps, measure_gaps, table_size
 from minmax_agent.geometry.line import highest_on_line
 from minmax_agent.geometry.packets import Packets, highest_for_packets, pack
 from minmax_agent.geometry.tree import Tree, build_tree
 
 _MANY = 256  # queries
 _SPARSE = 16  # points to a query, from which a packet's queries share too little of their walks
-_SMALL_TABLE, _LARGEST_TABLE = 2**17, 2**26  # gaps; one thread's worth, and 512 MB
+_LARGEST_TABLE = 2**26  # entries: 512 MB
 _TABLED, _WIDER = 512, 1.6  # a table beats a walk on up to _TABLED·_WIDER^d points
 
 
@@ -54,13 +48,8 @@ class Sweep:
     ) -> None:
         """Add gain × E over each row of `heights` to the next row. Query k belongs to cone k.
 
-        `heights` is (s + 1, n), `winners` (s, n) is filled, and the (s,) `slopes` never fall.
+        `heights` is (s + 1, n), `winners` (s, n) is filled, and `slopes` is (s,).
         """
-        small = table_size(tree, len(self._queries)) <= _SMALL_TABLE
-        plain = gain and _moderate(slopes[0]) and _moderate(slopes[-1])
-        if small and plain and (gaps := self._gaps_to(tree)):
-            chain_by_gaps(gaps, slopes, gain, heights, winners)
-            return
         for row, slope in enumerate(slopes.tolist()):
             values, winners[row] = self.over(raise_cones(tree, heights[row]), slope)
             if gain:

@@ -137,7 +137,7 @@ def against_yardstick(drift: bool) -> Iterator[Row]:
 
 
 def against_dense() -> Iterator[Row]:
-    for count, width in [(200, 2), (1000, 2), (200, 32), (1000, 32), (5000, 32), (20_000, 32)]:
+    for count, width in [(1000, 2), (1000, 32), (5000, 32), (20_000, 32)]:
         columns, repeats = transitions(count, width), max(60_000 // count, 2)
         whole = (stored_viterbi, compiled_viterbi) if count <= 1000 else (stored_viterbi,)
         times = [seconds(partial(viterbi, columns), repeats) for viterbi in whole]
@@ -184,7 +184,7 @@ def run() -> None:
              "Dense / loose (dense timed on a slice and scaled)"),
             against_yardstick(drift),
         )  # fmt: skip
-        header = ("n", "T", "Fit (s)", "Peak of arrays (MB)", "Times the time", "Times the memory")
+        header = ("n", "T", "Fit (s)", "Peak of arrays (MB)", "Time ratio", "Memory ratio")
         table(
             f"Ten times the data or the horizon, d = 2, loose, {moves}", header, as_it_grows(drift)
         )
