@@ -51,9 +51,9 @@ def envelope(cones: Cones, slope: float, queries: Floats) -> tuple[Floats, Ints]
     chunk = min(searches_in_a_chunk(tree), max(2**25 // len(tree.order), 512))
     run_chunks(search, len(queries), chunk)
     if slope > STEEP:
-        gaps = np.hypot.reduce(np.abs(queries - tree.points[winners]), axis=1)
+        distances = np.hypot.reduce(np.abs(queries - tree.points[winners]), axis=1)
         with np.errstate(over="ignore"):
-            values = cones.heights[winners] - drop(slope, gaps)
+            values = cones.heights[winners] - drop(slope, distances)
     return values, winners
 
 

@@ -1,7 +1,7 @@
 """Sixteen float64 values that a kernel computes on at once.
 
 Numba's own vectoriser gives up on a tree walk, so these spell out LLVM's portable vector
-instructions. Kernels that use them are cached: clear `__pycache__` after editing this file.
+instructions.
 """
 
 import math

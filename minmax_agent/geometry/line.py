@@ -15,7 +15,7 @@ def highest_on_line(
 ) -> tuple[Floats, Ints]:
     """E at (q,) queries and the winners, for (n,) points in rising order and a finite slope."""
     left, right = np.empty((2, len(points)), dtype=np.int64)
-    _champions(points, heights, slope, left, right)
+    _running_best(points, heights, slope, left, right)
     places = np.searchsorted(points, queries)
     pair = np.array([left.take(places - 1, mode="clip"), right.take(places, mode="clip")])
     with np.errstate(over="ignore"):
@@ -24,7 +24,7 @@ def highest_on_line(
 
 
 @kernel
-def _champions(points: Floats, heights: Floats, slope: float, left: Ints, right: Ints) -> None:
+def _running_best(points: Floats, heights: Floats, slope: float, left: Ints, right: Ints) -> None:
     best = 0
     for k in range(len(points)):
         best = k if heights[k] > heights[best] - slope * (points[k] - points[best]) else best

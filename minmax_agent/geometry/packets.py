@@ -1,8 +1,8 @@
 """The cone envelope for many queries: sixteen near ones, a *packet*, share each walk of the tree.
 
-Heights are divided by the slope, so that every cone has the slope 1. A query's *bar* is the value
-of its best cone so far. A node's sixteen children are first tried together, against the packet's
-box and lowest bar. Each one left is then tried alone, against the sixteen queries and their bars.
+Heights are divided by the slope, so that every cone has the slope 1. A query's *threshold* is the
+value of its best cone so far. A node's sixteen children are first tested together, against the
+packet's box and lowest threshold. Each one left is then tested alone, against the sixteen queries.
 """
 
 from typing import Any, NamedTuple
@@ -14,14 +14,15 @@ from minmax_agent.geometry import lanes
 from minmax_agent.geometry.envelope import Cones
 from minmax_agent.geometry.lanes import LANES
 from minmax_agent.geometry.planes import PLANE_ROUNDING, cover_with_planes
-from minmax_agent.geometry.searching import bar, clears, push, squares_to
+from minmax_agent.geometry.traversal import exceeds, push, squares_to, threshold
 from minmax_agent.geometry.tree import STACK, searches_in_a_chunk
 from minmax_agent.runtime.compilation import inlined, kernel
 from minmax_agent.runtime.threads import run_chunks
 
-# Planes double the cost of a visit, so a packet uses them only in a long walk, or if they paid.
-_NARROW = 4  # coordinates
-_CROWDED = 3  # visits, over d²
+# Planes double the cost of a visit, so a packet uses them only in a long walk, or if they pruned
+# more than that in its last search.
+_NARROW = 4  # coordinates, up to which planes are tried
+_LONG_WALK = 3  # a walk is long after _LONG_WALK·d² visits
 _CHUNK = 512  # packets
 _LOW, _HIGH, _CENTRE, _RADIUS, _TILT = range(5)  # the rows of a packet's frame
 
@@ -79,9 +80,9 @@ def _walk(
     blocks, rows, hints, steep = packets
     values, winners = results
     branches, width = len(boxes), blocks.shape[1]
-    waiting, promises, scores = np.empty(STACK, dtype=np.int64), np.empty(STACK), np.empty(LANES)
-    bars, gaps, frame = np.empty(LANES), np.empty(LANES), np.empty((5, width))
-    crowded = _CROWDED * width * width if width <= _NARROW else len(links)
+    stack, priorities, scores = np.empty(STACK, dtype=np.int64), np.empty(STACK), np.empty(LANES)
+    thresholds, distances, frame = np.empty(LANES), np.empty(LANES), np.empty((5, width))
+    long_walk = _LONG_WALK * width * width if width <= _NARROW else len(links)
     for packet in range(start, stop):
         first = packet * LANES
         for i in range(LANES):
@@ -90,41 +91,41 @@ def _walk(
             leaf, lane, square = np.uint64(k >> 4), np.uint64(k & 15), 0.0
             for j in range(width):
                 square += (leaves[leaf, j, lane] - blocks[np.uint64(packet), j, i]) ** 2
-            hints[first + i], gaps[i] = k, np.sqrt(square)
-            bars[i] = bar(tops[np.uint64(branches) + leaf, lane] - gaps[i])
+            hints[first + i], distances[i] = k, np.sqrt(square)
+            thresholds[i] = threshold(tops[np.uint64(branches) + leaf, lane] - distances[i])
         _frame(blocks, packet, frame)
-        floor, level = lanes.smallest(lanes.load(bars, 0)), np.nan
-        node = depth = visits = spared = 0
+        floor, level = lanes.smallest(lanes.load(thresholds, 0)), np.nan
+        node = depth = visits = pruned = 0
         while True:
             top, squares = lanes.load(tops, node * LANES), _box_squares(leaves, boxes, node, frame)
-            found, visits = clears(top, squares, lanes.spread(floor)), visits + 1
-            if found and (steep[packet] or visits > crowded):
-                level = _support(blocks, packet, bars, frame) if np.isnan(level) else level
+            found, visits = exceeds(top, squares, lanes.spread(floor)), visits + 1
+            if found and (steep[packet] or visits > long_walk):
+                level = _fit_plane(blocks, packet, thresholds, frame) if np.isnan(level) else level
                 below = found & _under_plane(leaves, boxes, planes, node, top, frame, level)
-                found, spared = found ^ below, spared + lanes.count(below)
+                found, pruned = found ^ below, pruned + lanes.count(below)
 
             if found and node >= branches:
-                own = first, blocks, rows, hints, bars, gaps
+                own = first, blocks, rows, hints, thresholds, distances
                 if _try_cones(leaves, tops, node - branches, found, own, others, scores):
-                    floor, level = lanes.smallest(lanes.load(bars, 0)), np.nan
+                    floor, level = lanes.smallest(lanes.load(thresholds, 0)), np.nan
             elif found:
-                if not steep[packet]:  # after planes, boxes would spare few more
-                    found = _try_boxes(boxes, tops, node, found, blocks, packet, bars)
+                if not steep[packet]:  # after planes, boxes would prune few more
+                    found = _try_boxes(boxes, tops, node, found, blocks, packet, thresholds)
                 if found:
                     lanes.store(scores, 0, lanes.subtract(top, lanes.root(squares)))
-                    depth = push(waiting, promises, depth, links[np.uint64(node), 1], found, scores)
+                    depth = push(stack, priorities, depth, links[np.uint64(node), 1], found, scores)
 
             while depth:
                 depth -= 1
-                node = waiting[np.uint64(depth)]
-                if promises[np.uint64(depth)] > floor:
+                node = stack[np.uint64(depth)]
+                if priorities[np.uint64(depth)] > floor:
                     break
             else:
                 break
-        steep[packet] = spared > visits
+        steep[packet] = pruned > visits
         for i in range(LANES):
             row, winner = np.uint64(rows[first + i]), hints[first + i]
-            values[row], winners[row] = heights[np.uint64(winner)] - slope * gaps[i], winner
+            values[row], winners[row] = heights[np.uint64(winner)] - slope * distances[i], winner
 
 
 @inlined
@@ -162,10 +163,16 @@ def _box_squares(leaves: Floats, boxes: Floats, node: int, frame: Floats) -> Any
 
 @inlined
 def _try_boxes(
-    boxes: Floats, tops: Floats, node: int, found: int, blocks: Floats, packet: int, bars: Floats
+    boxes: Floats,
+    tops: Floats,
+    node: int,
+    found: int,
+    blocks: Floats,
+    packet: int,
+    thresholds: Floats,
 ) -> int:
-    """Of a branch's children in `found`, those whose top clears some query's bar."""
-    width, kept, needed = blocks.shape[1], 0, lanes.load(bars, 0)
+    """Of a branch's children in `found`, those whose top exceeds some query's threshold."""
+    width, kept, needed = blocks.shape[1], 0, lanes.load(thresholds, 0)
     while found:
         child, squares = np.int64(lanes.first_lane(found)), lanes.spread(0.0)
         found &= found - 1
@@ -175,8 +182,8 @@ def _try_boxes(
             inside = lanes.greatest(lanes.spread_from(boxes, at), x)
             inside = lanes.least(lanes.spread_from(boxes, at + LANES), inside)
             squares = lanes.add_square(squares, lanes.subtract(x, inside))
-        cleared = clears(lanes.spread_from(tops, node * LANES + child), squares, needed)
-        kept |= int(np.int64(cleared != 0) << child)
+        beaten = exceeds(lanes.spread_from(tops, node * LANES + child), squares, needed)
+        kept |= int(np.int64(beaten != 0) << child)
     return kept
 
 
@@ -190,33 +197,33 @@ def _try_cones(
     others: bool,
     roots: Floats,
 ) -> bool:
-    """Give each query the leaf's cones in `found` that clear its bar. Return whether any did."""
-    first, blocks, rows, hints, bars, gaps = own
+    """Give each query the cones in `found` that exceed its threshold. Return whether any did."""
+    first, blocks, rows, hints, thresholds, distances = own
     width, base, won = leaves.shape[1], (len(tops) - len(leaves)) * LANES, False
     while found:
         lane = np.int64(lanes.first_lane(found))
         found &= found - 1
         k = leaf * LANES + lane
         squares = squares_to(blocks, first >> 4, leaves, leaf * width * LANES + lane, LANES)
-        cleared = clears(lanes.spread_from(tops, base + k), squares, lanes.load(bars, 0))
-        if cleared:
+        beaten = exceeds(lanes.spread_from(tops, base + k), squares, lanes.load(thresholds, 0))
+        if beaten:
             lanes.store(roots, 0, lanes.root(squares))
-        while cleared:
-            i = lanes.first_lane(cleared)
-            cleared &= cleared - 1
+        while beaten:
+            i = lanes.first_lane(beaten)
+            beaten &= beaten - 1
             query, value = np.uint64(first) + i, tops.flat[base + k] - roots[i]
-            if value > bars[i] and not (others and k == rows[query]):
-                hints[query], gaps[i], bars[i], won = k, roots[i], bar(value), True
+            if value > thresholds[i] and not (others and k == rows[query]):
+                hints[query], distances[i], thresholds[i], won = k, roots[i], threshold(value), True
     return won
 
 
 @inlined
-def _support(blocks: Floats, packet: int, bars: Floats, frame: Floats) -> float:
-    """Fit a plane under the bars. Put its slopes in `frame`, and return its height at the centre.
+def _fit_plane(blocks: Floats, packet: int, thresholds: Floats, frame: Floats) -> float:
+    """Fit a plane under the thresholds. Put its slopes in `frame`; return its central height.
 
     Any slopes give a true bound; two rounds of fitting an axis at a time give good ones.
     """
-    width, rest = blocks.shape[1], lanes.load(bars, 0)
+    width, rest = blocks.shape[1], lanes.load(thresholds, 0)
     for j in range(width):
         centre = (frame[_LOW, j] + frame[_HIGH, j]) / 2
         frame[_CENTRE, j], frame[_TILT, j] = centre, 0.0
@@ -245,7 +252,7 @@ def _under_plane(
 
     The distance between two points is at least its part along the line between their boxes'
     centres. That leaves a linear function, which is greatest at a corner of each box. Both sides
-    of the test are multiplied by the line's length, which spares a division.
+    of the test are multiplied by the line's length, which saves a division.
     """
     width, branch = leaves.shape[1], node < len(boxes)
     squares, base = lanes.spread(0.0), node * (width + 1) * LANES
@@ -267,8 +274,8 @@ def _under_plane(
             rises = lanes.add(rises, lanes.multiply(lanes.absolute(net), radii))
     heights = lanes.load(planes, base + width * LANES) if branch else top
     falls = lanes.multiply(lengths, lanes.spread(1 - PLANE_ROUNDING))
-    room = lanes.add(lanes.subtract(lanes.spread(level), heights), falls)
-    return lanes.above(lanes.multiply(room, falls), rises)
+    margin = lanes.add(lanes.subtract(lanes.spread(level), heights), falls)
+    return lanes.above(lanes.multiply(margin, falls), rises)
 
 
 @inlined

@@ -15,7 +15,7 @@ from minmax_agent.geometry import lanes
 from minmax_agent.geometry.envelope import raise_cones
 from minmax_agent.geometry.lanes import LANES
 from minmax_agent.geometry.packets import highest_for_packets, pack
-from minmax_agent.geometry.searching import squares_to
+from minmax_agent.geometry.traversal import squares_to
 from minmax_agent.geometry.tree import Tree
 from minmax_agent.runtime.compilation import kernel
 
@@ -56,32 +56,34 @@ def some_pairs(tree: Tree, images: Floats, budget: float, taxicab: bool = False)
 def _over_all(
     points: Floats, images: Floats, kinds: Ints, slope: float, taxicab: bool
 ) -> tuple[float, int, int]:
-    width, depth, blocks = points.shape[1], images.shape[1], -(-len(points) // LANES)
-    before, after = np.zeros((blocks, width, LANES)), np.zeros((blocks, depth, LANES))
+    width, image_width, blocks = points.shape[1], images.shape[1], -(-len(points) // LANES)
+    before, after = np.zeros((blocks, width, LANES)), np.zeros((blocks, image_width, LANES))
     rows, excesses = np.empty(len(points), dtype=np.int64), np.empty(LANES)
     greatest, first, second, kind, left = -np.inf, 0, 0, 0, len(points)
     while left:
         count = 0
         for row in range(len(points)):
             if kinds[row] == kind:
-                home, slot, source = np.uint64(count >> 4), np.uint64(count & 15), np.uint64(row)
+                filling, slot, source = np.uint64(count >> 4), np.uint64(count & 15), np.uint64(row)
                 for j in range(width):
-                    before[home, j, slot] = points[source, j]
-                for j in range(depth):
-                    after[home, j, slot] = images[source, j]
+                    before[filling, j, slot] = points[source, j]
+                for j in range(image_width):
+                    after[filling, j, slot] = images[source, j]
                 rows[count], count = row, count + 1
         for block in range(-(-count // LANES)):
             for i in range(block * LANES + 1, count):  # against the block's earlier points
-                row, apart = rows[i], lanes.spread(0.0)
+                row, distances = rows[i], lanes.spread(0.0)
                 if taxicab:
                     for j in range(width):
                         others = lanes.load(before, (block * width + j) * LANES)
                         offsets = lanes.subtract(others, lanes.spread(points[row, j]))
-                        apart = lanes.add(apart, lanes.absolute(offsets))
+                        distances = lanes.add(distances, lanes.absolute(offsets))
                 else:
-                    apart = lanes.root(squares_to(before, block, points, row * width, 1))
-                moved = lanes.root(squares_to(after, block, images, row * depth, 1))
-                excess = lanes.subtract(moved, lanes.multiply(lanes.spread(slope), apart))
+                    distances = lanes.root(squares_to(before, block, points, row * width, 1))
+                image_distances = lanes.root(squares_to(after, block, images, row * image_width, 1))
+                excess = lanes.subtract(
+                    image_distances, lanes.multiply(lanes.spread(slope), distances)
+                )
                 found = lanes.above(excess, lanes.spread(greatest))
                 found &= (1 << min(i - block * LANES, LANES)) - 1
                 lanes.store(excesses, 0, excess)

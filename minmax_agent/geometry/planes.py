@@ -55,14 +55,18 @@ def _lift(centres: Floats, links: Ints, tops: Floats, leaves: Floats, planes: Fl
         while node:
             parent = links[node, 0]
             slot = node - links[parent, 1]
-            room = lanes.subtract(lanes.spread(0.0), lanes.load(tops, (branches + leaf) * LANES))
+            clearance = lanes.subtract(
+                lanes.spread(0.0), lanes.load(tops, (branches + leaf) * LANES)
+            )
             for j in range(width):
                 points = lanes.load(leaves, (leaf * width + j) * LANES)
                 offsets = lanes.subtract(points, lanes.spread(centres[parent, j, slot]))
                 rises = lanes.multiply(offsets, lanes.spread(planes[parent, j, slot]))
-                doubts = lanes.multiply(lanes.absolute(rises), lanes.spread(PLANE_ROUNDING))
-                room = lanes.add(room, lanes.subtract(rises, doubts))
-            needed = -lanes.smallest(lanes.least(room, lanes.spread(np.inf)))  # spare lanes are NaN
+                rounding = lanes.multiply(lanes.absolute(rises), lanes.spread(PLANE_ROUNDING))
+                clearance = lanes.add(clearance, lanes.subtract(rises, rounding))
+            needed = -lanes.smallest(
+                lanes.least(clearance, lanes.spread(np.inf))
+            )  # spare lanes are NaN
             if needed > planes[parent, width, slot]:
                 planes[parent, width, slot] = needed
             node = parent

@@ -6,7 +6,12 @@ import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.geometry.envelope import STEEP, Cones, envelope, raise_cones
-from minmax_agent.geometry.gaps import Gaps, highest_by_gaps, measure_gaps, table_size
+from minmax_agent.geometry.leaf_table import (
+    LeafTable,
+    build_leaf_table,
+    highest_by_table,
+    table_size,
+)
 from minmax_agent.geometry.line import highest_on_line
 from minmax_agent.geometry.packets import Packets, highest_for_packets, pack
 from minmax_agent.geometry.tree import Tree, build_tree
@@ -30,13 +35,13 @@ class Sweep:
         A `repeated` sweep is asked many times about one tree.
         """
         self._queries, self._order, self._repeated = queries, order, repeated
-        self._gaps: Gaps | None = None
+        self._table: LeafTable | None = None
 
     def over(self, cones: Cones, slope: float) -> tuple[Floats, Ints]:
         """Return E at each query, and the winning positions. `slope` may be inf."""
         tree, (count, width) = cones.tree, self._queries.shape
-        if _moderate(slope) and (gaps := self._gaps_to(tree)):
-            return highest_by_gaps(gaps, cones.heights, slope)
+        if _moderate(slope) and (table := self._table_for(tree)):
+            return highest_by_table(table, cones.heights, slope)
         if _moderate(slope) and count >= max(_MANY, len(tree.order) / _SPARSE):
             if width == 1:
                 return highest_on_line(tree.points[:, 0], cones.heights, slope, self._queries[:, 0])
@@ -56,15 +61,15 @@ class Sweep:
                 with np.errstate(over="ignore"):
                     heights[row + 1] += gain * values
 
-    def _gaps_to(self, tree: Tree) -> Gaps | None:
-        """The table of gaps, if it suits this sweep."""
+    def _table_for(self, tree: Tree) -> LeafTable | None:
+        """The leaf table, if it suits this sweep."""
         count, width = self._queries.shape
         suits = len(tree.order) <= _TABLED * _WIDER ** min(width, 30)
         if not (self._repeated and suits and table_size(tree, count) <= _LARGEST_TABLE):
             return None
-        if self._gaps is None or self._gaps.leaves is not tree.leaves:
-            self._gaps = measure_gaps(tree, self._queries)
-        return self._gaps
+        if self._table is None or self._table.leaves is not tree.leaves:
+            self._table = build_leaf_table(tree, self._queries)
+        return self._table
 
     @cached_property
     def _packets(self) -> Packets:

@@ -11,7 +11,7 @@ import numpy as np
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.geometry import lanes
 from minmax_agent.geometry.lanes import LANES
-from minmax_agent.geometry.searching import push, squares_to
+from minmax_agent.geometry.traversal import push, squares_to
 from minmax_agent.geometry.tree import STACK
 from minmax_agent.runtime.compilation import inlined, kernel
 
@@ -51,17 +51,17 @@ def highest_cones(
 ) -> None:
     """A child matters if its top, less slope × the distance to its box, can beat the best cone."""
     leaves, boxes, links, tops = cones
-    waiting, promises, scores = np.empty(STACK, dtype=np.int64), np.empty(STACK), np.empty(LANES)
+    stack, priorities, scores = np.empty(STACK, dtype=np.int64), np.empty(STACK), np.empty(LANES)
     branches, steepness = len(boxes), lanes.spread(slope)
     for q in range(len(queries)):
         node, depth, best, winner = 0, 0, -np.inf, 0
         while True:
             falls = lanes.multiply(steepness, lanes.root(_squares(leaves, boxes, node, queries, q)))
-            reach = lanes.subtract(lanes.load(tops, node * LANES), falls)
-            lanes.store(scores, 0, reach)
-            found = lanes.at_least(reach, lanes.spread(best))
+            bounds = lanes.subtract(lanes.load(tops, node * LANES), falls)
+            lanes.store(scores, 0, bounds)
+            found = lanes.at_least(bounds, lanes.spread(best))
             if found and node < branches:
-                depth = push(waiting, promises, depth, links[node, 1], found, scores)
+                depth = push(stack, priorities, depth, links[node, 1], found, scores)
             while found and node >= branches:
                 lane = lanes.first_lane(found)
                 found &= found - 1
@@ -70,8 +70,8 @@ def highest_cones(
                 best, winner = (value, k) if wins else (best, winner)
             while depth:
                 depth -= 1
-                node, promise = waiting[np.uint64(depth)], promises[np.uint64(depth)]
-                if promise > best or (promise == best and links[node, 2] < winner):
+                node, priority = stack[np.uint64(depth)], priorities[np.uint64(depth)]
+                if priority > best or (priority == best and links[node, 2] < winner):
                     break
             else:
                 break
@@ -84,7 +84,7 @@ def nearest_points(
 ) -> None:
     """A child matters if its box is nearer than the last of the points kept so far."""
     order, leaves, boxes, links = tree
-    waiting, promises, scores = np.empty(STACK, dtype=np.int64), np.empty(STACK), np.empty(LANES)
+    stack, priorities, scores = np.empty(STACK, dtype=np.int64), np.empty(STACK), np.empty(LANES)
     branches, last, zero = len(boxes), rows.shape[1] - 1, lanes.spread(0.0)
     for q in range(len(queries)):
         node, depth, kept, worst = 0, 0, 0, -np.inf  # scores are negated squares
@@ -93,7 +93,7 @@ def nearest_points(
             lanes.store(scores, 0, nearness)
             found = lanes.above(nearness, lanes.spread(worst))
             if found and node < branches:
-                depth = push(waiting, promises, depth, links[node, 1], found, scores)
+                depth = push(stack, priorities, depth, links[node, 1], found, scores)
             while found and node >= branches:
                 lane = lanes.first_lane(found)
                 found &= found - 1
@@ -109,8 +109,8 @@ def nearest_points(
                     worst = distances[q, last] if kept > last else worst
             while depth:
                 depth -= 1
-                node = waiting[np.uint64(depth)]
-                if promises[np.uint64(depth)] > worst:
+                node = stack[np.uint64(depth)]
+                if priorities[np.uint64(depth)] > worst:
                     break
             else:
                 break

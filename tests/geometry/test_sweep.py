@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from minmax_agent.geometry.envelope import raise_cones
-from minmax_agent.geometry.gaps import highest_by_gaps, measure_gaps
+from minmax_agent.geometry.leaf_table import build_leaf_table, highest_by_table
 from minmax_agent.geometry.packets import highest_for_packets, pack
 from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.geometry.tree import build_tree
@@ -27,17 +27,17 @@ def assert_exact(found, tree, heights, slope, queries):
     st.sampled_from([1e-90, 0.01, 1.0, 30.0, 1e90]),
     st.booleans(),
 )
-def test_packets_and_gaps_stay_exact_as_heights_change(count, asked, width, slope, coarse):
+def test_packets_and_leaf_tables_stay_exact_as_heights_change(count, asked, width, slope, coarse):
     rng = np.random.default_rng(count)
     tree, queries = build_tree(cloud(rng, count, width, coarse)), cloud(rng, asked, width, coarse)
-    packets, gaps = pack(queries, build_tree(queries).order), measure_gaps(tree, queries)
+    packets, table = pack(queries, build_tree(queries).order), build_leaf_table(tree, queries)
     usual = cloud(rng, count, 1, coarse).ravel()
     for change, lost, hole in (0, 0, 0), (0.01, 0, 0), (1, 0.5, -1e20), (0, 1, -np.inf), (1, 0, 0):
         usual = usual + change * cloud(rng, count, 1, coarse).ravel()
         heights = np.where(rng.random(count) < lost, hole, usual)
         found = highest_for_packets(raise_cones(tree, heights), slope, packets, asked)
         assert_exact(found, tree, heights, slope, queries)
-        assert_exact(highest_by_gaps(gaps, heights, slope), tree, heights, slope, queries)
+        assert_exact(highest_by_table(table, heights, slope), tree, heights, slope, queries)
 
 
 @pytest.mark.parametrize("coarse", [False, True])

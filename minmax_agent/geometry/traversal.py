@@ -1,7 +1,4 @@
-"""The steps that the compiled searches share.
-
-Kernels that use them are cached: clear `__pycache__` after editing this file.
-"""
+"""The steps that the compiled searches share."""
 
 from typing import Any
 
@@ -27,21 +24,21 @@ def squares_to(blocks: Floats, block: int, source: Floats, at: int, stride: int)
 
 
 @inlined
-def bar(value: float) -> float:
-    """What a rival must pass to beat `value` by more than rounding, so that ties need no look."""
+def threshold(value: float) -> float:
+    """The least value that beats `value` by more than rounding, so that ties are pruned."""
     return value + ROUNDING * abs(value) if value > -np.inf else value
 
 
 @inlined
-def clears(heights: Any, squares: Any, bars: Any) -> Any:
-    """The lanes in which height − √square passes the bar, with no root taken."""
-    room = lanes.greatest(lanes.subtract(heights, bars), lanes.spread(0.0))
-    return lanes.above(lanes.multiply(room, room), squares)
+def exceeds(heights: Any, squares: Any, thresholds: Any) -> Any:
+    """The lanes in which height − √square exceeds the threshold, with no root taken."""
+    margin = lanes.greatest(lanes.subtract(heights, thresholds), lanes.spread(0.0))
+    return lanes.above(lanes.multiply(margin, margin), squares)
 
 
 @inlined
 def push(
-    waiting: Ints, promises: Floats, depth: int, child: int, found: int, scores: Floats
+    stack: Ints, priorities: Floats, depth: int, child: int, found: int, scores: Floats
 ) -> int:
     """Stack the children whose bits are in `found`, the first of the highest scores on top."""
     top, best = depth, -np.inf
@@ -49,8 +46,8 @@ def push(
         lane = lanes.first_lane(found)
         found &= found - 1
         top, best = (depth, scores[lane]) if scores[lane] > best else (top, best)
-        waiting[np.uint64(depth)], promises[np.uint64(depth)] = child + np.int64(lane), scores[lane]
+        stack[np.uint64(depth)], priorities[np.uint64(depth)] = child + np.int64(lane), scores[lane]
         depth += 1
     a, b = np.uint64(top), np.uint64(depth - 1)
-    waiting[a], waiting[b], promises[a], promises[b] = waiting[b], waiting[a], promises[b], best
+    stack[a], stack[b], priorities[a], priorities[b] = stack[b], stack[a], priorities[b], best
     return depth
