@@ -8,7 +8,8 @@ import numba
 from numba.core import event
 from numba.extending import intrinsic
 
-from minmax_agent.runtime.progress import on_terminal
+from minmax_agent.runtime.kernel_cache import KernelCache, read_sources
+from minmax_agent.runtime.progress import in_notebook, on_terminal
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -16,15 +17,16 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def kernel(function: Function) -> Function:
     """Compile `function` on first use. It releases the GIL, so `run_chunks` can spread it."""
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    try:
-        return cast(Function, numba.njit(function, cache=True, **options))
-    except RuntimeError:  # no folder can hold the cache
-        return cast(Function, numba.njit(function, **options))
+    read_sources(function)
+    compiled = numba.njit(function, **options)
+    compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
 
 
 def inlined(function: Function) -> Function:
-    """A piece of a kernel, compiled into each caller. The cache sees no edit in another file."""
-    # It allocates nothing, so it is spared the counting of references to its arrays.
+    """A piece of a kernel, compiled into each caller."""
+    # It allocates nothing, so its arrays need no reference counts.
+    read_sources(function)
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(Function, numba.njit(function, forceinline=True, error_model="numpy", **options))
 
@@ -42,13 +44,13 @@ def pick(_: Any, condition: Any, first: Any, second: Any) -> Any:
 
 
 class _Notice(event.Listener):  # type: ignore[misc]
-    """Explains the pause of a first run, once, on a terminal."""
+    """Explains the pause of a first run, once, on a terminal or in a notebook."""
 
     given = False
 
     def on_start(self, started: Any) -> None:
         ours = started.data["dispatcher"].py_func.__module__.startswith("minmax_agent")
-        if ours and not self.given and on_terminal():
+        if ours and not self.given and (on_terminal() or in_notebook()):
             self.given = True
             print("minmax-agent: compiling kernels, on first use only.", file=sys.stderr)
 

@@ -17,6 +17,12 @@ def on_terminal() -> bool:
     return sys.stderr is not None and sys.stderr.isatty()
 
 
+def in_notebook() -> bool:
+    from rich.console import Console
+
+    return Console().is_jupyter
+
+
 def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
     """Yield `items`, showing a bar on standard error once they have taken a while."""
     if not on_terminal() or not _screen.acquire(blocking=False):
