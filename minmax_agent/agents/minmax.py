@@ -1,30 +1,19 @@
 """The agent that picks the policy whose worst case is best."""
 
 import math
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from minmax_agent.agents.agent import Agent
-from minmax_agent.arguments import check_box, check_choice, check_count, check_size
+from minmax_agent.agents.methods import chosen_method, planner_of
+from minmax_agent.arguments import check_box, check_count, check_size
 from minmax_agent.arrays import Floats
 from minmax_agent.bounds.sequences.upper_bound import Ceiling
-from minmax_agent.claims.declared import check_lipschitz
 from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.data.batch import Batch
 from minmax_agent.planning.protocol import Planner, Problem
-
-# Each method's module and class, imported on use, and the options that it takes.
-METHODS = {
-    "cgrl": ("cgrl", "Cgrl", ()),
-    "trust-region": ("search", "TrustRegionSearch", ("search_budget",)),
-    "lagrangian": ("search", "LagrangianSearch", ("search_budget", "time_limit")),
-    "exact": ("search", "ExactSearch", ("search_budget", "time_limit")),
-    "feedback": ("feedback", "Feedback", ("region", "memory_budget")),
-    "local-model": ("local_model", "LocalModel", ()),
-}
 
 
 class MinMaxAgent(Agent):
@@ -33,8 +22,8 @@ class MinMaxAgent(Agent):
     Args:
         horizon: the number of steps, or None for an endless, discounted return.
         lipschitz: what is known of the system. Every method but "local-model" needs it.
-        method: a key of `METHODS`. "auto" is "cgrl" with constants, "feedback" if they declare
-            `continues_in`, and "local-model" without them.
+        method: a key of `methods.METHODS`. "auto" is "cgrl" with constants, "feedback" if they
+            declare `continues_in`, and "local-model" without them.
         gamma: the discount; 1 with a horizon and 0.99 without.
         replan: plan again at every step, over the steps left. The first bound still holds.
         search_budget: how many bounds a search over sequences may compute for one plan.
@@ -61,9 +50,10 @@ class MinMaxAgent(Agent):
     ) -> None:
         super().__init__(horizon, gamma, seed)
         self.lipschitz = lipschitz
-        self.method = _chosen_method(method, lipschitz)
+        self.method = chosen_method(method, self.horizon, lipschitz)
+        planner = planner_of(self.method, self.horizon)
         self.replan = bool(replan)
-        if self.replan and self.method in ("lagrangian", "exact"):
+        if self.replan and not planner.replans:
             raise ValueError(
                 f"replan=True would void the bound of {self.method!r}, which links the stages; "
                 'leave it out, or use method="trust-region".'
@@ -77,7 +67,7 @@ class MinMaxAgent(Agent):
             self.options["region"] = [side.tolist() for side in check_box("region", region)]
         if memory_budget is not None:
             self.options["memory_budget"] = check_size("memory_budget", memory_budget)
-        for name in self.options.keys() - METHODS[self.method][2]:
+        for name in self.options.keys() - set(planner.options):
             raise ValueError(f"{name} means nothing to method={self.method!r}; leave it out.")
         self._ceiling: tuple[Problem, Ceiling] | None = None
 
@@ -91,7 +81,7 @@ class MinMaxAgent(Agent):
         The first call costs a few fits. It is inf where nothing can be proved.
         """
         states, single = self._states(observation)
-        problem = self.fitted.setting.problem
+        problem = self.fitted.problem
         if problem.lipschitz is None:
             return math.inf if single else np.full(len(states), math.inf)
         if self._ceiling is None or self._ceiling[0] is not problem:
@@ -102,44 +92,19 @@ class MinMaxAgent(Agent):
     def distance_to_data(self, observations: ArrayLike) -> Any:
         """How far "local-model" finds each observation from the batch: a float, or (n,)."""
         states, single = self._states(observations)
-        distances: Floats = self._planner_of("local-model", "distance_to_data").distances(states)
+        distances: Floats = self._feature("distances", "distance_to_data")(states)
         return float(distances[0]) if single else distances
 
     @property
     def imitates(self) -> bool:
         """Whether "local-model" found nothing better than the logging policy's likeliest action."""
-        return bool(self._planner_of("local-model", "imitates").imitates)
+        return bool(self._feature("imitates"))
 
     def lower_over(self, low: ArrayLike, high: ArrayLike) -> float:
         """A proof: the "feedback" policy earns at least this from every start in the box."""
-        planner = self._planner_of("feedback", "lower_over")
-        return float(planner.lower_over(*check_box("(low, high)", (low, high), self.batch.width)))
-
-    def _planner_of(self, method: str, feature: str) -> Any:
-        if self.method != method:
-            raise ValueError(f'{feature} needs method="{method}", and this is {self.method!r}.')
-        return self.fitted.planner
+        lower_over = self._feature("lower_over")
+        return float(lower_over(*check_box("(low, high)", (low, high), self.batch.width)))
 
     def _pose(self, batch: Batch) -> tuple[type[Planner], Problem]:
-        module, name, _ = METHODS[self.method]
-        if self.method == "cgrl" and self.horizon is None:
-            name = "EndlessCgrl"
         problem = Problem(batch, self.horizon, self.gamma, self.lipschitz, self.seed, self.options)
-        return getattr(import_module(f"minmax_agent.planning.{module}"), name), problem
-
-
-def _chosen_method(method: str, lipschitz: Lipschitz | None) -> str:
-    if lipschitz is not None:
-        check_lipschitz(lipschitz)
-    if check_choice("method", method, ("auto", *METHODS)) == "auto":
-        if lipschitz is None:
-            return "local-model"
-        return "cgrl" if lipschitz.continues_in is None else "feedback"
-    if method == "local-model" and lipschitz is not None:
-        raise ValueError('method="local-model" proves nothing from lipschitz; leave one out.')
-    if method != "local-model" and lipschitz is None:
-        raise ValueError(
-            f"method={method!r} proves a bound, so it needs lipschitz=Lipschitz(dynamics, reward); "
-            'with no constants, use method="local-model".'
-        )
-    return method
+        return planner_of(self.method, self.horizon), problem

@@ -3,45 +3,28 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.arrays import Array, Ints
 from minmax_agent.claims.horizon import return_range
-from minmax_agent.planning.nearest import estimate_sequences
-from minmax_agent.planning.protocol import ClosedLoop, Problem, Sequences
+from minmax_agent.planning.protocol import Floors, Planner, Plans, Problem
 from minmax_agent.runtime.digits import rounded_down
 
-FORECAST_STEPS = 100  # of an endless policy, unless `plan` is given `steps`
 _SHOWN = 30  # actions, transitions or plans in print
 
 
-@dataclass(frozen=True)
-class Setting:
+class Fit(NamedTuple):
     """What all the plans of one fitted agent share."""
 
     problem: Problem
     method: str
+    planner: Planner
 
-
-class Forecast:
-    """A closed-loop policy's outlook from (n, d) starts, each part computed on first use."""
-
-    def __init__(self, planner: ClosedLoop, starts: Floats, steps: int) -> None:
-        self.planner, self.starts, self.steps = planner, starts, steps
-
-    @cached_property
-    def actions(self) -> Ints:
-        return self.planner.forecast(self.starts, self.steps)
-
-    @cached_property
-    def lower(self) -> Floats:
-        return self.planner.lower(self.starts)
-
-    @cached_property
-    def estimate(self) -> Floats:
-        return self.planner.estimate(self.starts)
+    @property
+    def setting(self) -> "Fit":
+        return self
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,32 +34,26 @@ class Plan:
     `predict` returns a new `Plan` at each step and never changes the one that it was given.
     """
 
-    setting: Setting
-    content: Sequences | Forecast
+    fit: Fit
+    plans: Plans
     played: Ints  # (n,)
     single: bool
 
-    @property
+    @cached_property
     def actions(self) -> Array:
         """(T,) labels: the sequence to play or, for a closed-loop policy, a forecast."""
-        labels: Array = self.setting.problem.batch.labels[self.content.actions]
+        labels: Array = self.fit.problem.batch.labels[self.plans.actions()]
         return labels[0] if self.single else labels
 
     @property
     def lower(self) -> Any:
         """A proof: no system that fits the batch and the constants pays less. -inf if none."""
-        return self._shaped(np.maximum(self.content.lower, self._floor()))
+        return self._shaped(np.maximum(self._floors.lower, self._trivial))
 
-    @property
+    @cached_property
     def estimate(self) -> Any:
         """The return that the data suggest. It is no proof."""
-        content, problem = self.content, self.setting.problem
-        if isinstance(content, Forecast):
-            found = content.estimate
-        else:
-            premises = problem.premises()
-            found = estimate_sequences(premises, content.starts, content.actions, problem.gamma)
-        return self._shaped(np.maximum(found, self.lower))
+        return self._shaped(np.maximum(self.plans.estimate(), self.lower))
 
     @property
     def step(self) -> Any:
@@ -86,30 +63,28 @@ class Plan:
     @property
     def transitions(self) -> Ints | None:
         """(T,) the batch rows that an open-loop plan rests on; None for a closed-loop policy."""
-        if isinstance(self.content, Forecast):
-            return None
-        rows = self.content.transitions.copy()
-        return rows[0] if self.single else rows
+        rows = self.plans.transitions()
+        return rows[0] if self.single and rows is not None else rows
 
     @property
     def optimal(self) -> Any:
         """False where the search met its budget: the plan is the best found, and `lower` holds."""
-        if isinstance(self.content, Forecast):
-            return self._shaped(np.ones(len(self.played), dtype=bool))
-        return self._shaped(self.content.optimal.copy())
+        return self._shaped(self._floors.optimal.copy())
 
     @property
     def proved_by(self) -> Any:
         """The method whose bound `lower` is, "reward_range" for the trivial floor, or "nothing"."""
-        own, floor = self.content.lower, self._floor()
-        names = (
-            self.content.proved_by if isinstance(self.content, Sequences) else self.setting.method
-        )
-        names = np.where(own == -math.inf, "nothing", names)
-        return self._shaped(np.where(own < floor, "reward_range", names))
+        own, names, _ = self._floors
+        names = np.where(own == -math.inf, "nothing", np.where(names == "", self.fit.method, names))
+        return self._shaped(np.where(own < self._trivial, "reward_range", names))
 
-    def _floor(self) -> float:
-        problem = self.setting.problem
+    @cached_property
+    def _floors(self) -> Floors:
+        return self.plans.floors()
+
+    @property
+    def _trivial(self) -> float:
+        problem = self.fit.problem
         if problem.lipschitz is None:
             return -math.inf
         return return_range(problem.lipschitz, problem.horizon, problem.gamma)[0]
@@ -118,10 +93,9 @@ class Plan:
         return values[0].item() if self.single else values
 
     def __repr__(self) -> str:
-        problem, count = self.setting.problem, len(self.played)
-        loop = "open loop" if isinstance(self.content, Sequences) else "closed loop"
+        problem, count = self.fit.problem, len(self.played)
         length = "no horizon" if problem.horizon is None else f"horizon {problem.horizon}"
-        lines = [f"Plan by {self.setting.method}: {loop}, {length}, gamma {problem.gamma:g}"]
+        lines = [f"Plan by {self.fit.method}: {self.plans.loop}, {length}, gamma {problem.gamma:g}"]
         estimates = np.atleast_1d(self.estimate)
         for row in range(min(count, _SHOWN)):
             lines += [] if self.single else [f"start {row}"]
@@ -148,9 +122,7 @@ class Plan:
             facts.append(("rests on", f"transitions {_list(of(self.transitions))}"))
         if not of(self.optimal):
             facts.append(("search", "cut short: the best found, and its bound holds"))
-        if prover in ("reward_range", "nothing") and self.transitions is not None:
-            facts.append(("hint", 'open-loop errors grow too fast here; try method="feedback"'))
-        return facts
+        return facts + self.plans.notes(row, prover not in ("reward_range", "nothing"))
 
 
 def _list(values: Array) -> str:

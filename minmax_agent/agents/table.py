@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-from minmax_agent.agents.agent import Agent, Fitted
-from minmax_agent.agents.plan import Setting
+from minmax_agent.agents.agent import Agent
+from minmax_agent.agents.plan import Fit
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.data.batch import Batch
@@ -26,13 +26,12 @@ class TableAgent(Agent):
         from minmax_agent.planning.feedback import certify
 
         problem = self._pose(batch)[1]
-        self._fitted = Fitted(Setting(problem, self.method), certify(problem, policy))
+        self._fitted = Fit(problem, self.method, certify(problem, policy))
         return self
 
     def bounds(self, states: Floats) -> tuple[Floats, Floats]:
         """Proved floors and ceilings on the table's return from (n, d) states."""
-        planner: Any = self.fitted.planner
-        return planner.lower(states), planner.upper(states)
+        return self._feature("lower")(states), self._feature("upper")(states)
 
     def settings(self) -> dict[str, Any]:
         return {"horizon": self.horizon, "lipschitz": self.lipschitz, "gamma": self.gamma}

@@ -1,12 +1,13 @@
 """All that the user claims about the system."""
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from minmax_agent.arguments import as_numbers, check_box, check_size
+from minmax_agent.errors import OptionError
 
 Vector = tuple[float, ...]
 
@@ -70,6 +71,30 @@ class Claims:
 
     def __repr__(self) -> str:
         return f"Lipschitz({', '.join(f'{k}={v!r}' for k, v in self.claims().items())})"
+
+
+class Requirements(NamedTuple):
+    """The claims that a prover cannot do without, and the others that it uses."""
+
+    needs: tuple[str, ...]
+    uses: tuple[str, ...]
+
+    def check(self, claims: Claims, method: str) -> None:
+        """Refuse claims that are lacking, and those that a proof would be false to ignore."""
+        given = claims.claims()
+        if lacking := [name for name in self.needs if name not in given]:
+            raise OptionError(
+                f"method={method!r} needs the claims {', '.join(self.needs)}; "
+                f"add {' and '.join(lacking)} to lipschitz, or choose another method.",
+                *lacking,
+                "method",
+            )
+        if "continues_in" in given and "continues_in" not in self.uses:
+            raise OptionError(
+                f"lipschitz has continues_in, and {method!r} cannot bound episodes that may end; "
+                'use MinMaxAgent(method="feedback").',
+                "method",
+            )
 
 
 def check_lipschitz(lipschitz: object) -> None:

@@ -113,14 +113,6 @@ class Premises:
         rows = rows[tree.order]
         return Group(tree, rows, self.rewards[rows], self.next_states.take(rows, axis=0))
 
-    def require_endless(self, method: str) -> None:
-        """Refuse `continues_in` for a method that counts on every step being played."""
-        if self.lipschitz.continues_in is not None:
-            raise ValueError(
-                f"lipschitz has continues_in, and {method!r} cannot bound episodes that may end; "
-                'use MinMaxAgent(method="feedback").'
-            )
-
 
 def _check_widths(lipschitz: Claims, width: int) -> None:
     check_lipschitz(lipschitz)

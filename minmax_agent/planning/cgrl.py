@@ -11,13 +11,14 @@ from typing import Self
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
-from minmax_agent.bounds.sequences.cgrl import endless_stage, stage_table
+from minmax_agent.bounds.sequences.cgrl import CLAIMS, endless_stage, stage_table
 from minmax_agent.bounds.sequences.fixed_point import settle
 from minmax_agent.geometry.envelope import Cones, envelope, raise_cones
 from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.planning.nearest import nearest_step
-from minmax_agent.planning.protocol import ClosedLoop, OpenLoop, Problem, Sequences, stored
+from minmax_agent.planning.open_loop import OpenLoop, Sequences
+from minmax_agent.planning.protocol import ClosedLoop, Problem, stored
 from minmax_agent.runtime.memory import require_memory
 from minmax_agent.runtime.progress import track
 
@@ -33,7 +34,7 @@ class _Transitions:
 
     def __init__(self, problem: Problem) -> None:
         self.premises = problem.premises()
-        self.premises.require_endless("cgrl")
+        CLAIMS.check(self.premises.lipschitz, "cgrl")
         self.tree = build_tree(self.premises.states)
         self.actions = self.premises.actions[self.tree.order]
         self.rewards = self.premises.rewards[self.tree.order]
@@ -115,6 +116,8 @@ class Cgrl(OpenLoop):
 
 class EndlessCgrl(ClosedLoop):
     """Plays the winning cone's action. W ≤ r − m + γ·V(y) makes V a floor on what that earns."""
+
+    claims = CLAIMS
 
     def __init__(self, problem: Problem, transitions: _Transitions, heights: Floats) -> None:
         self._gamma, self._transitions = problem.gamma, transitions

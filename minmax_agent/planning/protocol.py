@@ -7,16 +7,20 @@ States are (n, d) C-contiguous float64, validated and in the user's units. Actio
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from minmax_agent.arguments import MAX_HORIZON, check_count
 from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.claims.consistency import checked_premises
+from minmax_agent.claims.declared import Requirements
 from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.claims.premises import Premises
 from minmax_agent.data.batch import Batch
+
+FORECAST_STEPS = 100  # of an endless policy, unless `plan` is given `steps`
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,62 @@ class Problem:
         return self.horizon
 
 
+class Floors(NamedTuple):
+    """What is proved of n plans."""
+
+    lower: Floats  # (n,)
+    proved_by: Array  # (n,) strings: the method whose bound `lower` is, or "" for the agent's own
+    optimal: Flags  # (n,) false where a search was cut short
+
+
+class Plans(ABC):
+    """A plan from each of n starts. Playing them changes nothing here."""
+
+    loop: ClassVar[str]  # "open loop" or "closed loop"
+
+    @abstractmethod
+    def play(self, states: Floats, played: Ints) -> Array:
+        """The actions at `states`, after `played` steps of each plan."""
+
+    @abstractmethod
+    def restarted(self, rows: Flags, states: Floats) -> Self:
+        """With new plans in `rows`, from those rows of `states`."""
+
+    def replanned(self, states: Floats, played: Ints) -> Self:
+        """With what is left of each plan made anew. One that reacts needs no such thing."""
+        return self
+
+    @abstractmethod
+    def actions(self) -> Array:
+        """(n, steps) the actions to be played, or a forecast of them."""
+
+    @abstractmethod
+    def floors(self) -> Floors:
+        """The proofs."""
+
+    @abstractmethod
+    def estimate(self) -> Floats:
+        """(n,) the returns that the data suggest. No proof."""
+
+    def transitions(self) -> Ints | None:
+        """(n, steps) the batch rows that each stage rests on, if there are such."""
+        return None
+
+    def notes(self, row: int, proved: bool) -> list[tuple[str, str]]:
+        """Further lines of a printed plan. `proved` is false if its floor is trivial."""
+        return []
+
+
 class Planner(ABC):
-    """A fitted method."""
+    """A fitted method.
+
+    Beyond these it may offer `act`, `q_values`, `distances`, `imitates`, `lower_over`, `upper`,
+    `grid` and `sequence_prover`. An agent looks for the one that it needs, whatever the class.
+    """
+
+    claims: ClassVar[Requirements | None] = None  # None if it proves nothing
+    options: ClassVar[tuple[str, ...]] = ()  # the agent's arguments that it takes
+    replans: ClassVar[bool] = True  # whether its bound survives `replan=True`
 
     @classmethod
     @abstractmethod
@@ -63,6 +121,14 @@ class Planner(ABC):
     @abstractmethod
     def restore(cls, problem: Problem, arrays: Mapping[str, Array]) -> Self:
         """Rebuild the planner, bit for bit. Read through `stored`: kernels check no index."""
+
+    @abstractmethod
+    def plans(self, problem: Problem, states: Floats, steps: int | None = None) -> Plans:
+        """Plan from each state. `steps` is the user's, unchecked: the length of a forecast."""
+
+    def describe(self) -> list[tuple[str, str]]:
+        """What the fit chose and found, as lines of a name and a text."""
+        return []
 
 
 def stored(
@@ -84,23 +150,8 @@ def stored(
     return np.require(array, requirements=("C", "W"))
 
 
-class Sequences(NamedTuple):
-    """One open-loop plan for each of n starts."""
-
-    actions: Ints  # (n, steps)
-    lower: Floats  # (n,) a proof
-    starts: Floats  # (n, d)
-    transitions: Ints  # (n, steps) the batch rows that each stage leans on most
-    optimal: Flags  # (n,) false where a search was cut short
-    proved_by: Array  # (n,) strings: the method whose bound `lower` is
-
-
 class OpenLoop(Planner):
-    """A method that commits to a sequence of actions."""
-
-    @abstractmethod
-    def sequences(self, states: Floats, steps: int, tails: Ints | None = None) -> Sequences:
-        """Plan `steps` actions from each state, no worse than the (n, steps) `tails` if given."""
+    pass
 
 
 class ClosedLoop(Planner):
@@ -121,6 +172,38 @@ class ClosedLoop(Planner):
     @abstractmethod
     def forecast(self, states: Floats, steps: int) -> Ints:
         """(n, steps) actions that the policy expects to play. `steps` is within the horizon."""
+
+    def plans(self, problem: Problem, states: Floats, steps: int | None = None) -> "Forecasts":
+        length = (problem.horizon or FORECAST_STEPS) if steps is None else steps
+        length = check_count("steps", length, most=problem.horizon or MAX_HORIZON)
+        return Forecasts(self, problem.horizon, states, length)
+
+
+@dataclass(frozen=True)
+class Forecasts(Plans):
+    """What a closed-loop policy expects from each start."""
+
+    loop = "closed loop"
+    planner: ClosedLoop
+    horizon: int | None
+    starts: Floats
+    steps: int
+
+    def play(self, states: Floats, played: Ints) -> Array:
+        return self.planner.act(states, None if self.horizon is None else self.horizon - played)
+
+    def restarted(self, rows: Flags, states: Floats) -> Self:
+        return replace(self, starts=np.where(rows[:, None], states, self.starts))
+
+    def actions(self) -> Array:
+        return self.planner.forecast(self.starts, self.steps)
+
+    def floors(self) -> Floors:
+        count = len(self.starts)
+        return Floors(self.planner.lower(self.starts), np.full(count, ""), np.ones(count, bool))
+
+    def estimate(self) -> Floats:
+        return self.planner.estimate(self.starts)
 
 
 class Valuing(ClosedLoop):

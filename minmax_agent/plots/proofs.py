@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.colors import FuncNorm
@@ -11,7 +12,6 @@ from numpy.typing import ArrayLike
 from minmax_agent.agents.minmax import MinMaxAgent
 from minmax_agent.arguments import as_states
 from minmax_agent.arrays import Floats
-from minmax_agent.planning.feedback import Feedback
 from minmax_agent.plots.figures import literal
 
 _PIXELS = 400
@@ -32,8 +32,9 @@ def proved_return(
         through: a state that fixes the others; by default the middle of the region.
         names: one label for each coordinate of a state.
     """
-    planner, width = agent.fitted.planner, agent.batch.width
-    if not isinstance(planner, Feedback):
+    planner: Any = agent.fitted.planner
+    width = agent.batch.width
+    if not agent.offers("grid"):
         raise ValueError(f'agent has method={agent.method!r}; this plot needs method="feedback".')
     shown = np.ravel(range(min(width, 2)) if coordinates is None else coordinates).tolist()
     if not (len(shown) == len(set(shown) & set(range(width))) and 1 <= len(shown) <= 2):

@@ -15,6 +15,7 @@ from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.cells.balls import Balls, shared_boxes
 from minmax_agent.bounds.cells.cubes import cover, strips, trim
 from minmax_agent.bounds.cells.drift import drift_bounds, padded_step
+from minmax_agent.claims.declared import Requirements
 from minmax_agent.claims.premises import Premises
 from minmax_agent.geometry.envelope import raise_cones
 from minmax_agent.geometry.grid import Grid
@@ -23,6 +24,8 @@ from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.runtime.progress import track
 from minmax_agent.runtime.threads import run_chunks
+
+CLAIMS = Requirements(("dynamics", "reward"), ("reward_range", "continues_in", "slopes"))
 
 # What a step may do, as bits: reach a cell, end the episode, go on outside the region.
 STAYS, ENDS, LEAVES = 1, 2, 4

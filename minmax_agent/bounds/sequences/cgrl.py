@@ -12,10 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from minmax_agent.arrays import Floats, Ints
+from minmax_agent.claims.declared import Requirements
 from minmax_agent.claims.premises import Premises
 from minmax_agent.geometry.envelope import drop, envelope, raise_cones
 from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.runtime.progress import track
+
+CLAIMS = Requirements(("dynamics", "reward"), ("reward_range",))  # of every bound on a sequence
 
 
 class Stage(NamedTuple):

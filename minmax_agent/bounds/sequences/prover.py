@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from minmax_agent.arguments import MAX_MAGNITUDE
 from minmax_agent.arrays import Floats, Ints
-from minmax_agent.bounds.sequences.cgrl import cgrl_bound
+from minmax_agent.bounds.sequences.cgrl import CLAIMS, cgrl_bound
 from minmax_agent.bounds.sequences.program import Program
 from minmax_agent.bounds.sequences.trust_region import Region, regions, trust_region_bound
 from minmax_agent.claims.premises import Premises
@@ -34,7 +34,7 @@ class Proof(NamedTuple):
 
 def check_reach(premises: Premises, method: str, steps: int) -> None:
     """Refuse what the method cannot honour, or could not finish."""
-    premises.require_endless(method)
+    CLAIMS.check(premises.lipschitz, method)
     width = len(premises.scale)
     problem = f"{steps:,} steps in {width:,} dimensions are too many for method={method!r}"
     if method == "exact" and width * (steps - 1) > MAX_COORDINATES:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.bounds.cells.steps import CLAIMS
 from minmax_agent.claims.horizon import return_range
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.planning.feedback.layout import MOST_PER_AXIS
@@ -17,6 +18,9 @@ class Tabled(ClosedLoop):
 
     `trivial` holds the floor and the ceiling that `reward_range` alone gives.
     """
+
+    claims = CLAIMS
+    options = ("region", "memory_budget")
 
     def __init__(self, problem: Problem, grid: Grid, floors: Floats, nominal: Nominal) -> None:
         self.grid, self.floors, self._nominal = grid, floors, nominal

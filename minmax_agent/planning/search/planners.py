@@ -11,7 +11,8 @@ from minmax_agent.bounds.sequences.prover import TIME_LIMIT, Proof, Prover, chec
 from minmax_agent.bounds.sequences.trust_region import reward_floors
 from minmax_agent.bounds.sequences.upper_bound import Ceiling
 from minmax_agent.planning.cgrl import Cgrl
-from minmax_agent.planning.protocol import OpenLoop, Problem, Sequences, stored
+from minmax_agent.planning.open_loop import OpenLoop, Sequences
+from minmax_agent.planning.protocol import Problem, stored
 from minmax_agent.planning.search.branching import Actions, Branching, Outlook, Scored
 from minmax_agent.planning.search.outlook import outlook_heights
 from minmax_agent.planning.search.rivals import find_rivals
@@ -39,9 +40,11 @@ class TrustRegionSearch(OpenLoop):
     """Fitting prepares CGRL and the outlook. The search itself runs once for each start."""
 
     method: ClassVar[str] = "trust-region"
+    options: ClassVar[tuple[str, ...]] = ("search_budget",)
 
     def __init__(self, problem: Problem, cgrl: Cgrl, heights: Floats) -> None:
         self._problem, self._premises, self._cgrl = problem, problem.premises(), cgrl
+        self.sequence_prover = self.method, problem.options.get("time_limit", TIME_LIMIT)
         self._outlook = Outlook(self._premises, heights, problem.gamma)
         self._plans: dict[tuple[bytes, int, Actions], _Found] = {}
         self._ceilings: dict[int, Ceiling] = {}
@@ -115,11 +118,13 @@ class LagrangianSearch(TrustRegionSearch):
     """Hands the solver one sequence after another, in the order of their trust-region bounds."""
 
     method = "lagrangian"
+    options = ("search_budget", "time_limit")
+    replans = False  # its bound links the stages
 
     def _search(self, start: Floats, seed: Scored) -> tuple[Prover, Proof, bool]:
         steps, options = len(seed[1]), self._problem.options
         budget = options.get("search_budget", max(SOLVER_BUDGET // steps**2, 1))
-        seconds = options.get("time_limit", TIME_LIMIT)
+        _, seconds = self.sequence_prover
         (first,), _ = Branching(self._outlook, [seed]).run(start, BUDGET)
         best = self._prover(start, first[1])
         proof = best.prove(self.method, 1.0, seconds)

@@ -71,6 +71,6 @@ def test_a_saved_refuge_acts_and_proves_the_same(tmp_path):
     ours, theirs = agent.plan(starts), load_agent(tmp_path / "agent.npz").plan(starts)
     assert np.array_equal(ours.actions, theirs.actions)
     assert np.array_equal(ours.lower, theirs.lower)
-    setting, planner = agent.fitted
+    problem, planner = agent.fitted.problem, agent.fitted.planner
     with pytest.raises(ValueError, match="damaged"):
-        Feedback.restore(setting.problem, planner.arrays() | {"drift_gaps": np.array([3, 3])})
+        Feedback.restore(problem, planner.arrays() | {"drift_gaps": np.array([3, 3])})

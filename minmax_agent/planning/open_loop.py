@@ -1,0 +1,86 @@
+"""What the methods that commit to a sequence of actions share."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Flags, Floats, Ints
+from minmax_agent.bounds.sequences.cgrl import CLAIMS
+from minmax_agent.bounds.sequences.prover import TIME_LIMIT
+from minmax_agent.planning import protocol
+from minmax_agent.planning.nearest import estimate_sequences
+from minmax_agent.planning.protocol import Floors, Plans, Problem
+
+
+class Sequences(NamedTuple):
+    """One sequence for each of n starts."""
+
+    actions: Ints  # (n, steps)
+    lower: Floats  # (n,) a proof
+    starts: Floats  # (n, d)
+    transitions: Ints  # (n, steps) the batch rows that each stage leans on most
+    optimal: Flags  # (n,) false where a search was cut short
+    proved_by: Array  # (n,) strings: the method whose bound `lower` is
+
+
+class OpenLoop(protocol.OpenLoop):
+    """A method that commits to a sequence of actions."""
+
+    claims = CLAIMS
+    sequence_prover = "trust-region", TIME_LIMIT  # at least as tight as the plan's, and its seconds
+
+    @abstractmethod
+    def sequences(self, states: Floats, steps: int, tails: Ints | None = None) -> Sequences:
+        """Plan `steps` actions from each state, no worse than the (n, steps) `tails` if given."""
+
+    def plans(self, problem: Problem, states: Floats, steps: int | None = None) -> "SequencePlans":
+        if steps not in (None, problem.horizon):
+            raise ValueError(f"steps is {steps!r}, but this plan spans the horizon; omit it.")
+        assert problem.horizon is not None
+        return SequencePlans(self, problem, self.sequences(states, problem.horizon))
+
+
+@dataclass(frozen=True)
+class SequencePlans(Plans):
+    loop = "open loop"
+    planner: OpenLoop
+    problem: Problem
+    found: Sequences
+
+    def play(self, states: Floats, played: Ints) -> Array:
+        return self.found.actions[np.arange(len(played)), played]
+
+    def restarted(self, rows: Flags, states: Floats) -> Self:
+        fields, fresh = [], self.planner.sequences(states[rows], self.found.actions.shape[1])
+        for old, new in zip(self.found, fresh, strict=True):
+            fields.append(old.astype(np.result_type(old, new)))
+            fields[-1][rows] = new
+        return replace(self, found=Sequences(*fields))
+
+    def replanned(self, states: Floats, played: Ints) -> Self:
+        """The first bound stays, and still holds."""
+        actions, transitions = self.found.actions.copy(), self.found.transitions.copy()
+        for step in set(played.tolist()) - {0}:
+            rows, left = played == step, actions.shape[1] - step
+            rest = self.planner.sequences(states[rows], left, actions[rows, step:])
+            actions[rows, step:], transitions[rows, step:] = rest.actions, rest.transitions
+        return replace(self, found=self.found._replace(actions=actions, transitions=transitions))
+
+    def actions(self) -> Array:
+        return self.found.actions
+
+    def floors(self) -> Floors:
+        return Floors(self.found.lower, self.found.proved_by, self.found.optimal)
+
+    def estimate(self) -> Floats:
+        premises, found = self.problem.premises(), self.found
+        return estimate_sequences(premises, found.starts, found.actions, self.problem.gamma)
+
+    def transitions(self) -> Ints:
+        return self.found.transitions.copy()
+
+    def notes(self, row: int, proved: bool) -> list[tuple[str, str]]:
+        hint = "hint", 'open-loop errors grow too fast here; try method="feedback"'
+        return [] if proved else [hint]
