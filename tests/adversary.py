@@ -35,7 +35,7 @@ def random_task(seed, transitions=400, memory_budget=6e5):
     system = RandomSystem(seed, width, actions, rng.uniform(0.3, 1.5), rng.uniform(0, 2))
     scale = 10 ** rng.uniform(-2, 2, width) if rng.random() < 0.5 else np.ones(width)
     state_error, reward_error = rng.choice([0, 0.01, 0.04]), rng.choice([0, 0.05])
-    survival = rng.random() < 0.2  # every step pays the same, so a refuge may be found
+    survival = rng.random() < 0.2  # every step pays the same, so an invariant set may be found
     if survival:
         system.reward, system.bonuses[:], reward_error = 0.0, 0.5, 0.0
     claims = {"scale": scale, "state_error": state_error, "reward_error": reward_error}

@@ -188,9 +188,7 @@ class Agent(ABC):
         """The plans to play from, and the steps that each has played."""
         fit, count = self.fitted, len(states)
         if state is None:
-            return fit.planner.plans(fit.problem, states), np.zeros(
-                count, dtype=np.int64
-            )
+            return fit.planner.plans(fit.problem, states), np.zeros(count, dtype=np.int64)
         self._check_state(state, count)
         plans, restart = state.plans, state.played >= (self.horizon or 0)
         if episode_start is not None:

@@ -9,8 +9,9 @@ import numpy as np
 
 from minmax_agent.arrays import Floats
 from minmax_agent.claims.declared import Claims
-from minmax_agent.claims.finer_claims import check_continues_in, check_slopes
 from minmax_agent.claims.premises import Group, Premises
+from minmax_agent.claims.ranges import check_continues_in, check_ends, check_reward_range
+from minmax_agent.claims.slopes import check_slopes
 from minmax_agent.claims.step import TOLERATED, Limit
 from minmax_agent.data.batch import Batch, check_batch
 from minmax_agent.geometry.envelope import raise_cones
@@ -89,8 +90,8 @@ def checked_premises(batch: Batch, lipschitz: Claims) -> Premises:
     premises = _checked.get(check_batch(batch))
     if premises is None or premises.lipschitz != lipschitz:
         premises = Premises(batch, lipschitz)
-        _check_ends(premises)
-        _check_range(premises)
+        check_ends(premises)
+        check_reward_range(premises)
         check_continues_in(premises)
         _dynamics_claim(premises, _CHECK_BUDGET).check(lipschitz.dynamics)
         _reward_claim(premises).check(lipschitz.reward)
@@ -150,25 +151,3 @@ def _reward_excess(group: Group) -> Excess:
         return Stretch(float(values[worst] - group.rewards[worst]), worst, int(winners[worst]))
 
     return excess
-
-
-def _check_ends(premises: Premises) -> None:
-    if premises.lipschitz.continues_in is None and premises.terminated.any():
-        raise ValueError(
-            f"Row {premises.terminated.argmax()} is terminated, and constants do not describe "
-            "where episodes end. Declare Lipschitz(continues_in=(low, high)) and use "
-            'method="feedback", or leave out lipschitz for a policy with no proof.'
-        )
-
-
-def _check_range(premises: Premises) -> None:
-    if premises.lipschitz.reward_range is None:
-        return
-    low, high = premises.lipschitz.reward_range
-    excess = np.maximum(low - premises.rewards, premises.rewards - high)
-    row = excess.argmax()
-    if excess[row] > premises.step_with(TOLERATED).reward.error:
-        raise ValueError(
-            f"Row {row} has the reward {premises.rewards[row]}, outside "
-            f"reward_range={(low, high)}; widen the range to hold it."
-        )

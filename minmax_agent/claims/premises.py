@@ -9,7 +9,7 @@ import numpy as np
 from minmax_agent.arguments import check_box, check_finite
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.claims.declared import Claims, check_lipschitz
-from minmax_agent.claims.step import DECLARED, Limit, Rounding, Step
+from minmax_agent.claims.step import DECLARED, Limit, Rounding, StepLimits
 from minmax_agent.data.batch import Batch
 from minmax_agent.geometry.envelope import Cones, raise_cones
 from minmax_agent.geometry.tree import Tree, build_tree
@@ -59,13 +59,13 @@ class Premises:
         self.reward_error = lipschitz.reward_error + batch.precision[1] * self.reward_size
         self.step = self.step_with(DECLARED)
 
-    def step_with(self, rounding: Rounding, state_size: float = 0.0) -> Step:
+    def step_with(self, rounding: Rounding, state_size: float = 0.0) -> StepLimits:
         """The claims on one step, for scaled states as long as the batch's or as `state_size`."""
         claims, steeper = self.lipschitz, 1 + rounding.of_constants
         pad = rounding.of_values * max(self.state_size, state_size)
         error = self.state_error + pad
         reward_error = self.reward_error + rounding.of_values * self.reward_size
-        return Step(
+        return StepLimits(
             Limit(claims.dynamics * steeper, error, error, pad),
             Limit(claims.reward * steeper, error, reward_error, pad),
             None if claims.slopes is None else np.array(claims.slopes) * steeper,

@@ -53,7 +53,7 @@ class Limit(NamedTuple):
         return (self.slope * apart if apart else 0.0) + 2 * self.error
 
 
-class Step(NamedTuple):
+class StepLimits(NamedTuple):
     """The claims on one step, with one allowance for rounding."""
 
     dynamics: Limit

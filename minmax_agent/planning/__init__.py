@@ -1,1 +1,1 @@
-"""One file per method of choosing actions, behind the protocols of `protocol.py`."""
+"""One file or folder per method of choosing actions, behind the protocols of `protocol.py`."""

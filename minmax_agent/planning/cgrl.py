@@ -1,11 +1,9 @@
-"""Planning for the best CGRL bound: the recursion of `bounds/cgrl.py`, over every action at once.
+"""Planning for the best CGRL bound: the recursion of `sequences/cgrl.py`, over all actions.
 
 W does not depend on the start, so one fit serves all starts.
 """
 
-import math
-from collections.abc import Iterator, Mapping
-from itertools import islice
+from collections.abc import Mapping
 from typing import Self
 
 import numpy as np
@@ -16,7 +14,14 @@ from minmax_agent.bounds.sequences.fixed_point import settle
 from minmax_agent.geometry.envelope import Cones, envelope, raise_cones
 from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.geometry.tree import build_tree
-from minmax_agent.planning.nearest import nearest_step
+from minmax_agent.models.rollout import (
+    closed_loop,
+    estimate_returns,
+    forecast_actions,
+    in_model,
+    rollout_length,
+    step_weights,
+)
 from minmax_agent.planning.open_loop import OpenLoop, Sequences
 from minmax_agent.planning.protocol import ClosedLoop, Problem, stored
 from minmax_agent.runtime.memory import require_memory
@@ -24,9 +29,7 @@ from minmax_agent.runtime.progress import track
 
 _SWEPT_AT_ONCE = 100_000  # queries between two looks at the progress, and at Ctrl-C
 
-# The length of the rollout that estimates an endless return.
-_TIME_CONSTANTS = 10
-_MOST_STEPS = 2000
+_LONGEST = 2000  # steps of the roll-out that estimates an endless return
 
 
 class _Transitions:
@@ -120,7 +123,7 @@ class EndlessCgrl(ClosedLoop):
     claims = CLAIMS
 
     def __init__(self, problem: Problem, transitions: _Transitions, heights: Floats) -> None:
-        self._gamma, self._transitions = problem.gamma, transitions
+        self._problem, self._transitions = problem, transitions
         self._cones = raise_cones(transitions.tree, heights)
         self._slope = endless_stage(transitions.premises, problem.gamma).slope
 
@@ -152,23 +155,13 @@ class EndlessCgrl(ClosedLoop):
         return self._transitions.best(self._cones, self._slope, states)[0]
 
     def estimate(self, states: Floats) -> Floats:
-        rewards = (paid for _, paid in self._rollout(states))
-        steps = math.ceil(_TIME_CONSTANTS / (1 - self._gamma))
-        weights = self._gamma ** np.arange(min(steps, _MOST_STEPS))
-        weights /= weights.sum() * (1 - self._gamma)  # the rest of time is taken to pay alike
-        return np.asarray(sum(map(np.multiply, weights, rewards)))
+        gamma, model = self._problem.gamma, in_model(self._problem.nearest_model)
+        weights = step_weights(None, gamma, rollout_length(None, gamma, 1e-5, _LONGEST))
+        return estimate_returns(model, closed_loop(self.act, None), states, weights)
 
     def forecast(self, states: Floats, steps: int) -> Ints:
-        return np.array([actions for actions, _ in islice(self._rollout(states), steps)]).T
-
-    def _rollout(self, states: Floats) -> Iterator[tuple[Ints, Floats]]:
-        """The actions and estimated rewards of each step, without end."""
-        premises = self._transitions.premises
-        states = premises.scaled(states)
-        while True:
-            actions = self._transitions.actions[envelope(self._cones, self._slope, states)[1]]
-            states, rewards = nearest_step(premises, states, actions)
-            yield actions, rewards
+        model = self._problem.nearest_model
+        return forecast_actions(model, closed_loop(self.act, None), states, steps)
 
 
 def _stable_transitions(problem: Problem) -> _Transitions:

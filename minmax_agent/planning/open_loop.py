@@ -9,8 +9,13 @@ import numpy as np
 from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.bounds.sequences.cgrl import CLAIMS
 from minmax_agent.bounds.sequences.prover import TIME_LIMIT
+from minmax_agent.models.rollout import (
+    estimate_returns,
+    in_model,
+    open_loop,
+    step_weights,
+)
 from minmax_agent.planning import protocol
-from minmax_agent.planning.nearest import estimate_sequences
 from minmax_agent.planning.protocol import Floors, Plans, Problem
 
 
@@ -75,8 +80,10 @@ class SequencePlans(Plans):
         return Floors(self.found.lower, self.found.proved_by, self.found.optimal)
 
     def estimate(self) -> Floats:
-        premises, found = self.problem.premises(), self.found
-        return estimate_sequences(premises, found.starts, found.actions, self.problem.gamma)
+        problem, (actions, _, starts, *_) = self.problem, self.found
+        weights = step_weights(problem.horizon, problem.gamma, actions.shape[1])
+        model = in_model(problem.nearest_model)
+        return estimate_returns(model, open_loop(actions), starts, weights)
 
     def transitions(self) -> Ints:
         return self.found.transitions.copy()

@@ -8,6 +8,7 @@ States are (n, d) C-contiguous float64, validated and in the user's units. Actio
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -19,11 +20,12 @@ from minmax_agent.claims.declared import Requirements
 from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.claims.premises import Premises
 from minmax_agent.data.batch import Batch
+from minmax_agent.models.nearest import NearestModel
 
 FORECAST_STEPS = 100  # of an endless policy, unless `plan` is given `steps`
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Problem:
     """A batch and an agent's validated settings. `options` holds those of one method only."""
 
@@ -41,6 +43,12 @@ class Problem:
         if not self._checked:
             self._checked.append(checked_premises(self.batch, self.lipschitz))
         return self._checked[0]
+
+    @cached_property
+    def nearest_model(self) -> NearestModel:
+        """For the estimates of a method with constants."""
+        premises = self.premises()
+        return NearestModel(self.batch, premises.scale, min(premises.step.dynamics.slope, 1.0))
 
     def required_horizon(self, method: str) -> int:
         if self.horizon is None:

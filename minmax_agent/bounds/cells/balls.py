@@ -14,7 +14,7 @@ from minmax_agent.runtime.compilation import kernel
 _BLENDS = 4
 
 
-class Balls(NamedTuple):
+class BallSets(NamedTuple):
     """n sets of k balls each."""
 
     centres: Floats  # (m, d)
@@ -22,7 +22,7 @@ class Balls(NamedTuple):
     radii: Floats  # (n, k); they may be inf
 
 
-def shared_boxes(balls: Balls) -> tuple[Floats, Floats]:
+def shared_boxes(balls: BallSets) -> tuple[Floats, Floats]:
     """The (n, d) low and high corners of a box for each set.
 
     Where the balls are found to share nothing, low exceeds high. The caller widens the radii for

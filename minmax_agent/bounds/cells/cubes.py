@@ -9,7 +9,7 @@ is read through cubes stretched to 2, 4 or 8 times their length.
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
-from minmax_agent.bounds.cells.balls import Balls
+from minmax_agent.bounds.cells.balls import BallSets
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.runtime.compilation import kernel
 
@@ -71,7 +71,7 @@ def cover(grid: Grid, boxes: Ints) -> Array:
     return levels
 
 
-def trim(grid: Grid, scale: Floats, boxes: Ints, levels: Array, balls: Balls) -> Array:
+def trim(grid: Grid, scale: Floats, boxes: Ints, levels: Array, balls: BallSets) -> Array:
     """(n, strips, 2) the cells at the start and the end of each strip that miss one of its balls.
 
     The grid is a plane, and the balls are in its units over `scale`.
@@ -82,7 +82,7 @@ def trim(grid: Grid, scale: Floats, boxes: Ints, levels: Array, balls: Balls) ->
 
 
 @kernel
-def _trim(edges: Floats, sides: Ints, boxes: Ints, balls: Balls, trims: Array) -> None:
+def _trim(edges: Floats, sides: Ints, boxes: Ints, balls: BallSets, trims: Array) -> None:
     centres, chosen, radii = balls
     count = chosen.shape[1]
     across, along, halves = np.empty(count), np.empty(count), np.empty(count)

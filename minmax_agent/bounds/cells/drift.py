@@ -10,18 +10,18 @@ import numpy as np
 from minmax_agent.arrays import Floats
 from minmax_agent.bounds.cells.pyramids import least_pyramids
 from minmax_agent.claims.premises import Premises
-from minmax_agent.claims.step import PADDED, Step
+from minmax_agent.claims.step import PADDED, StepLimits
 from minmax_agent.geometry.grid import Grid
 
 
-def padded_step(premises: Premises, grid: Grid) -> Step:
+def padded_step(premises: Premises, grid: Grid) -> StepLimits:
     """The claims, padded for the rounding of the batch's states and the grid's."""
     corner = premises.scaled(np.maximum(np.abs(grid.low), np.abs(grid.high))[None])
     return premises.step_with(PADDED, float(np.linalg.norm(corner)))
 
 
 def drift_bounds(
-    premises: Premises, action: int, coordinate: int, axes: Sequence[Floats], step: Step
+    premises: Premises, action: int, coordinate: int, axes: Sequence[Floats], step: StepLimits
 ) -> Floats:
     """(2, *nodes) proved ceilings on −g_i and on g_i at a lattice's nodes, disturbances aside.
 

@@ -31,17 +31,21 @@ class CellGame:
         later: Floats,
         outside: float,
         table: Array,
-        favourites: Array | None = None,
+        nominal_policy: Array | None = None,
     ) -> Floats:
         """V_N of the columns in `table`, from V_{N−1} on the cells and outside, for γ > 0.
 
-        Given `favourites`, `table` is first changed to the best columns; a favourite wins a tie.
+        Given `nominal_policy`, `table` is first changed to the best columns. Its own wins a tie.
         """
         grid, steps, values = self._grid, self._steps, np.zeros(len(later))
         fill_cubes(grid, later, self._cubes, scratch=values)
-        moves = (rewards, steps.fates, steps.boxes, steps.levels, steps.trims)
+        moves = (rewards, steps.flags, steps.boxes, steps.levels, steps.trims)
         cubes = (self._cubes, cube_sides(grid), grid.strides)
-        choice = (table, table if favourites is None else favourites, favourites is not None)
+        choice = (
+            table,
+            table if nominal_policy is None else nominal_policy,
+            nominal_policy is not None,
+        )
         run_chunks(
             lambda first, last: _play(moves, cubes, choice, gamma, outside, values, (first, last)),
             len(later),
@@ -60,9 +64,9 @@ def _play(
     values: Floats,
     span: tuple[int, int],
 ) -> None:
-    rewards, fates, boxes, levels, trims = moves
+    rewards, flags, boxes, levels, trims = moves
     cubes, sides, strides = tables
-    table, favourites, free = choice
+    table, nominal_policy, free = choice
     inner, columns, longest = len(strides) - 1, rewards.shape[1], cubes.shape[1] - 1
     moved = np.zeros(len(strides), dtype=np.int64)
     for cell in range(span[0], span[1]):
@@ -71,11 +75,11 @@ def _play(
         # The last stage's choice goes first, so that the others are soon seen to lose.
         for turn in range(columns if free else 1):
             u = held + turn - (columns if held + turn >= columns else 0)
-            reward, fate = rewards[cell, u], fates[cell, u]
-            later = 0.0 if fate & ENDS else np.inf
-            if fate & LEAVES:
+            reward, flag = rewards[cell, u], flags[cell, u]
+            later = 0.0 if flag & ENDS else np.inf
+            if flag & LEAVES:
                 later = outside if outside < later else later
-            if fate & STAYS:
+            if flag & STAYS:
                 level, at, strip = levels[cell, u], 0, 0
                 for j in range(inner + 1):
                     at += boxes[cell, u, 0, j] * strides[j]
@@ -117,7 +121,7 @@ def _play(
                         moved[j] = 0
                         j -= 1
             value = reward + gamma * later
-            if value > best or (value == best and u == favourites[cell]):
+            if value > best or (value == best and u == nominal_policy[cell]):
                 best, chosen = value, u
         values[cell] = best
         table[cell] = chosen

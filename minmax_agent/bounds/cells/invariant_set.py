@@ -1,15 +1,15 @@
 """A proof that an episode never ends, which looks several steps ahead, from `slopes` alone.
 
 The game on cells rounds a box out to whole cells after every step, which loses more than a short
-step can correct. Here a box is carried through a sequence of actions and rounded once. The *refuge*
-is the largest set of cells from each of which some sequence leads back into the set, with every box
-on the way inside the region.
+step can correct. Here a box is carried through a sequence of actions and rounded once. The
+*controlled invariant set* is the largest set of cells from each of which some sequence leads back
+into the set, with every box on the way inside the region.
 
 A *way in* from a state is such a sequence from that state alone. A smaller box has a smaller image,
-so every state of the refuge has one, and after its first action the next state has one too: the
-rest of it, or a new one from the refuge. Playing the first action of any way in is safe for ever.
-Each step of a search pads its box by one more unit than the step before, and a cell's search by one
-more than a state's, so that rounding cannot break that nesting.
+so every state of the set has one, and after its first action the next state has one too: the rest
+of it, or a new one from the set. Playing the first action of any way in is safe for ever. Each step
+of a search pads its box by one more unit than the step before, and a cell's search by one more than
+a state's, so that rounding cannot break that nesting.
 """
 
 import itertools
@@ -47,7 +47,7 @@ class Drifts(NamedTuple):
         return cls(ceilings, np.cumsum(sizes) - sizes, strides, gaps, slopes, pads)
 
 
-class Refuge(NamedTuple):
+class InvariantSet(NamedTuple):
     """`safe` flags cells of an even grid, which lies within `continues_in` and has no flat side."""
 
     grid: Grid
@@ -102,26 +102,26 @@ def tabulate_drifts(premises: Premises, grid: Grid) -> Drifts:
     return Drifts.of(ceilings, gaps, slopes, pads)
 
 
-def find_refuge(grid: Grid, drifts: Drifts, depth: int) -> Refuge:
+def find_invariant_set(grid: Grid, drifts: Drifts, depth: int) -> InvariantSet:
     """Drop the cells with no way in until none is left to drop. The order does not matter."""
-    refuge = Refuge(grid, drifts, depth, np.ones(grid.size, dtype=bool))
+    invariant = InvariantSet(grid, drifts, depth, np.ones(grid.size, dtype=bool))
     codes = np.zeros(grid.size, dtype=np.int64)
     boxes = np.empty((grid.size, 2, len(grid.shape)), dtype=np.int16)
-    doubted = np.arange(grid.size)
+    pending = np.arange(grid.size)
 
     def retry(first: int, last: int) -> None:
-        cells = doubted[first:last]
+        cells = pending[first:last]
         found, landed = codes[cells], boxes[cells]
-        refuge.search(*grid.corners(grid.unravel(cells)), True, found, landed)
-        codes[cells], boxes[cells], refuge.safe[cells] = found, landed, found >= 0
+        invariant.search(*grid.corners(grid.unravel(cells)), True, found, landed)
+        codes[cells], boxes[cells], invariant.safe[cells] = found, landed, found >= 0
 
     for _ in track(itertools.count(), "Finding where an episode can go on for ever"):
-        run_chunks(retry, len(doubted), _CHUNK)
-        cells = np.flatnonzero(refuge.safe)
-        doubted = cells[~_all_safe(refuge.safe, grid.strides, boxes, cells)]
-        if len(doubted) == 0:
+        run_chunks(retry, len(pending), _CHUNK)
+        cells = np.flatnonzero(invariant.safe)
+        pending = cells[~_all_safe(invariant.safe, grid.strides, boxes, cells)]
+        if len(pending) == 0:
             break
-    return refuge
+    return invariant
 
 
 @kernel
@@ -148,10 +148,10 @@ def _is_safe(safe: Flags, strides: Ints, box: Array, place: Ints) -> bool:
 
 @kernel
 def _all_safe(safe: Flags, strides: Ints, boxes: Array, cells: Ints) -> Flags:
-    verdicts, place = np.empty(len(cells), dtype=np.bool_), np.empty(len(strides), dtype=np.int64)
+    found, place = np.empty(len(cells), dtype=np.bool_), np.empty(len(strides), dtype=np.int64)
     for row in range(len(cells)):
-        verdicts[row] = _is_safe(safe, strides, boxes[cells[row]], place)
-    return verdicts
+        found[row] = _is_safe(safe, strides, boxes[cells[row]], place)
+    return found
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Proved returns from every cell, over a horizon of any length, by the game of `cell_game.py`.
+"""Proved returns from every cell, over a horizon of any length, by the game of `game.py`.
 
 A long horizon is not played out. Under one table, if p more steps add at least G(C) to the value of
 everything that C can reach, then the next p add at least γ^p·G(C) to C's, and so on for ever.
@@ -31,23 +31,25 @@ class CellReturns:
         self._game, self._rewards = CellGame(grid, steps), steps.rewards[row]
         self._lipschitz, self._gamma, self._row = lipschitz, gamma, row
 
-    def best(self, horizon: int | None, favourites: Array, room: int) -> tuple[Array, Floats]:
+    def best(self, horizon: int | None, nominal_policy: Array, room: int) -> tuple[Array, Floats]:
         """The best policy found, as at most `room` tables, and its (cells,) floors.
 
         With N steps left it plays table N − 1, or the last one if there are fewer.
         """
         horizon = horizon if self._gamma else 1
-        tables = np.empty((min(horizon or 1, room), len(favourites)), dtype=favourites.dtype)
-        table, values = favourites.copy(), np.zeros(len(favourites))
+        tables = np.empty(
+            (min(horizon or 1, room), len(nominal_policy)), dtype=nominal_policy.dtype
+        )
+        table, values = nominal_policy.copy(), np.zeros(len(nominal_policy))
         for done in track(range(len(tables)), "Proving returns"):
-            before, values = values, self._step(values, done, table, favourites)
+            before, values = values, self._step(values, done, table, nominal_policy)
             tables[done] = table
             if self._outside(done) == self._outside(horizon) and np.array_equal(before, values):
                 return tables[: done + 1], values  # every later stage is this one again
         if horizon == len(tables):
             return tables, values
         done = len(tables)
-        for values, done, _ in self._windows(values, done, horizon, table, favourites):  # noqa: B007, B020
+        for values, done, _ in self._windows(values, done, horizon, table, nominal_policy):  # noqa: B007, B020
             pass
         tables[-1] = table
         if horizon is None:  # the bound on what is left holds from any values
@@ -62,10 +64,12 @@ class CellReturns:
         return (1, -1)[self._row] * return_range(self._lipschitz, steps, self._gamma)[self._row]
 
     def _step(
-        self, values: Floats, done: int, table: Array, favourites: Array | None = None
+        self, values: Floats, done: int, table: Array, nominal_policy: Array | None = None
     ) -> Floats:
         gamma = self._gamma if done else 1.0  # every later value is 0, and γ may be
-        return self._game.play(self._rewards, gamma, values, self._outside(done), table, favourites)
+        return self._game.play(
+            self._rewards, gamma, values, self._outside(done), table, nominal_policy
+        )
 
     def _windows(
         self,
@@ -73,7 +77,7 @@ class CellReturns:
         done: int,
         horizon: int | None,
         table: Array,
-        favourites: Array | None = None,
+        nominal_policy: Array | None = None,
     ) -> Iterator[tuple[Floats, int, Floats]]:
         """Play whole windows while they fit, or until their gains are steady.
 
@@ -85,7 +89,7 @@ class CellReturns:
         for _ in track(iter(range(int(min(left, _MOST_WINDOWS)))), "Proving a long return"):
             before, earlier = values, gains
             for _ in range(_WINDOW):
-                values, done = self._step(values, done, table, favourites), done + 1
+                values, done = self._step(values, done, table, nominal_policy), done + 1
             gains = _gains(before, values)
             yield values, done, gains
             proved = np.isfinite(gains)

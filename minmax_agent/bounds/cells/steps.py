@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
-from minmax_agent.bounds.cells.balls import Balls, shared_boxes
+from minmax_agent.bounds.cells.balls import BallSets, shared_boxes
 from minmax_agent.bounds.cells.cubes import cover, strips, trim
 from minmax_agent.bounds.cells.drift import drift_bounds, padded_step
 from minmax_agent.claims.declared import Requirements
@@ -38,7 +38,7 @@ class CellSteps(NamedTuple):
     """Each array has a row per cell, and a column per action or one for the cell's given action."""
 
     rewards: Floats  # (signs, cells, columns) floors on sign × the reward
-    fates: Array  # (cells, columns) uint8: STAYS, ENDS and LEAVES
+    flags: Array  # (cells, columns) uint8: STAYS, ENDS and LEAVES
     boxes: Array  # (cells, columns, 2, d) uint16: the first and last places that a step may reach
     levels: Array  # (cells, columns) uint8: of the cubes that cover that box, as in `cubes.py`
     trims: Array  # (cells, columns, strips, 2) uint8: the ends of its strips that are out of reach
@@ -105,18 +105,18 @@ class _ActionSteps:
         rewards = np.array([self._least_rewards(centres, halves, sign) for sign in self._cones])
         distances, chosen = nearest(self._tree, centres, _NEIGHBOURS)
         radii = self._step.dynamics.mean_radius(distances) + self._unknown
-        low, high = self._images(places, centres, Balls(self._next_states, chosen, radii))
+        low, high = self._images(places, centres, BallSets(self._next_states, chosen, radii))
         spread = self._step.spread(halves)
-        fates, boxes = _landing(
+        flags, boxes = _landing(
             self._premises, grid, (low - spread) * scale, (high + spread) * scale
         )
 
         levels, trims = cover(grid, boxes), np.empty((len(places), 0, 2), dtype=np.uint8)
         if strips(width):
             radii = self._step.dynamics.radius(self._farthest(chosen, centres, halves))
-            balls = Balls(self._next_states, chosen, radii + self._unknown)
+            balls = BallSets(self._next_states, chosen, radii + self._unknown)
             trims = trim(grid, scale, boxes, levels, balls)
-        return CellSteps(rewards, fates, boxes, levels, trims, self._rows[chosen[:, 0]])
+        return CellSteps(rewards, flags, boxes, levels, trims, self._rows[chosen[:, 0]])
 
     def _farthest(self, chosen: Ints, centres: Floats, halves: Floats) -> Floats:
         """(n, k) δ_k, an axis at a time, which is far faster than all at once."""
@@ -136,7 +136,7 @@ class _ActionSteps:
         clipped: Floats = np.clip(least, declared.min(), declared.max())
         return clipped
 
-    def _images(self, places: Ints, centres: Floats, balls: Balls) -> tuple[Floats, Floats]:
+    def _images(self, places: Ints, centres: Floats, balls: BallSets) -> tuple[Floats, Floats]:
         """A box around f at each centre."""
         scale = self._premises.scale
         low, high = shared_boxes(balls)
@@ -156,7 +156,7 @@ class _ActionSteps:
 
 
 def _landing(premises: Premises, grid: Grid, low: Floats, high: Floats) -> tuple[Array, Ints]:
-    """The fates of the next states from `low` to `high`, and the places that they may reach.
+    """The flags of the next states from `low` to `high`, and the places that they may reach.
 
     A step that may leave the region is given no cells, since none is worth less than the outside.
     """
@@ -165,7 +165,7 @@ def _landing(premises: Premises, grid: Grid, low: Floats, high: Floats) -> tuple
     low, high = np.maximum(low, first), np.minimum(high, last)
     goes_on = ~(low > high).any(axis=1)
     stays = goes_on & ((low >= grid.low) & (high <= grid.high)).all(axis=1)
-    fates = np.asarray(STAYS * stays + ENDS * ends + LEAVES * (goes_on & ~stays))
+    flags = np.asarray(STAYS * stays + ENDS * ends + LEAVES * (goes_on & ~stays))
     boxes = np.stack([grid.places(low), grid.places(high)], axis=1)
     boxes[~stays] = 0
-    return fates, boxes
+    return flags, boxes

@@ -13,17 +13,17 @@ from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.cells.returns import CellReturns
 from minmax_agent.bounds.cells.steps import cell_steps
 from minmax_agent.geometry.grid import Grid
-from minmax_agent.planning.feedback.focus import focused_grid
-from minmax_agent.planning.feedback.layout import lay_out, table_type
 from minmax_agent.planning.feedback.nominal import Nominal
-from minmax_agent.planning.feedback.tabled import Tabled, stored_cells
+from minmax_agent.planning.feedback.policy import CellPolicy, stored_cells
+from minmax_agent.planning.feedback.refinement import focused_grid
+from minmax_agent.planning.feedback.resolution import choose_resolution, table_type
 from minmax_agent.planning.protocol import Problem, stored
 from minmax_agent.runtime.progress import track
 
 _CHUNK = 16_384  # centres given to the policy at once
 
 
-class Certified(Tabled):
+class Certified(CellPolicy):
     """Plays one table at every step; outside the region, the action of the nearest cell."""
 
     def __init__(
@@ -63,10 +63,10 @@ def certify(problem: Problem, policy_on_states: Callable[[Floats], Ints]) -> Cer
     `policy_on_states` maps (n, d) states in the user's units to (n,) indices into the batch's
     labels. `problem.options` may hold "region" and "memory_budget".
     """
-    layout = lay_out(problem)
-    premises, rough = problem.premises(), layout.rough
+    resolution = choose_resolution(problem)
+    premises, rough = problem.premises(), resolution.rough
     steps = cell_steps(premises, rough, _tabulate(problem, rough, policy_on_states))
-    grid = focused_grid(problem, layout, steps, np.zeros(rough.size, dtype=np.uint8))
+    grid = focused_grid(problem, resolution, steps, np.zeros(rough.size, dtype=np.uint8))
 
     table = _tabulate(problem, grid, policy_on_states)
     steps, only = cell_steps(premises, grid, table), np.zeros(grid.size, dtype=np.uint8)

@@ -1,23 +1,19 @@
-"""A plain model, in which a state moves and earns as a transition near its cell did. No proofs.
+"""The nominal model, in which a state moves and earns as a transition near its cell did. No proofs.
 
-It gives the forecasts and the estimates, and the actions that the proof leaves open.
+It gives the forecasts and the estimates, and the actions where the proof has no preference.
 """
-
-from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.claims.horizon import discounted_steps
 from minmax_agent.geometry.grid import Grid
+from minmax_agent.models.protocol import Outcome
 from minmax_agent.planning.protocol import Problem
 from minmax_agent.runtime.compilation import kernel
 from minmax_agent.runtime.threads import run_chunks
 
-Act = Callable[[Floats, Ints | None], Ints]
-
 _LOOK_AHEAD = 40  # steps
-_LONGEST = 500  # steps of a rollout; the mean reward of its second half stands for the rest
 _CHUNK = 32_768  # cells
 
 
@@ -32,12 +28,12 @@ class Nominal:
         self._drifts = batch.next_observations.astype(np.float64) - batch.observations
         self._first, self._last = premises.box("continues_in")
 
-    def favourites(self) -> Array:
-        """(cells,) the model's best action, where a step out of the region costs dearly."""
+    def policy(self) -> Array:
+        """(cells,) the model's best action, with a heavy penalty on leaving the region."""
         grid, (_, actions) = self._grid, self.nearest.shape
         rewards, targets = np.empty(self.nearest.shape), np.empty_like(self.nearest)
         steps = min(self._horizon or _LOOK_AHEAD, _LOOK_AHEAD)
-        fine = (np.ptp(self._rewards) or 1.0) * discounted_steps(steps - 1, self._gamma)
+        penalty = (np.ptp(self._rewards) or 1.0) * discounted_steps(steps - 1, self._gamma)
         lengths = np.where(grid.high > grid.low, grid.high - grid.low, 1.0)
 
         def link(first: int, last: int) -> None:
@@ -45,7 +41,7 @@ class Nominal:
             for action, rows in enumerate(self.nearest[first:last].T):
                 moved, going = self._moved(centres, rows)
                 beyond = np.abs(moved - np.clip(moved, grid.low, grid.high)) @ (1 / lengths)
-                cost = self._gamma * fine * going * np.sqrt(beyond)
+                cost = self._gamma * penalty * going * np.sqrt(beyond)
                 rewards[first:last, action] = self._rewards[rows] - cost
                 targets[first:last, action] = np.where(going, grid.locate(moved)[0], grid.size)
 
@@ -60,28 +56,10 @@ class Nominal:
             run_chunks(improve, grid.size, 4 * _CHUNK)
         return table
 
-    def forecast(self, act: Act, states: Floats, steps: int) -> Ints:
-        return np.array([actions for actions, _ in self._rollout(act, states, steps)]).T
-
-    def estimate(self, act: Act, states: Floats) -> Floats:
-        felt = np.count_nonzero(self._gamma ** np.arange(_LONGEST) > 1e-9)
-        steps = min(self._horizon or _LONGEST, int(felt))
-        total, late = np.zeros(len(states)), np.zeros(len(states))
-        for step, (_, rewards) in enumerate(self._rollout(act, states, steps)):
-            total += self._gamma**step * rewards
-            late += rewards * (step >= _LONGEST // 2)
-        rest = discounted_steps(self._horizon, self._gamma) - discounted_steps(steps, self._gamma)
-        return total + rest * late / (_LONGEST // 2)
-
-    def _rollout(self, act: Act, states: Floats, steps: int) -> Iterator[tuple[Ints, Floats]]:
-        alive = np.ones(len(states), dtype=bool)
-        for step in range(steps):
-            left = None if self._horizon is None else np.full(len(states), self._horizon - step)
-            actions = act(states, left)
-            rows = self.nearest[self._grid.locate(states)[0], actions % self.nearest.shape[1]]
-            yield actions, self._rewards[rows] * alive
-            states, going = self._moved(states, rows)
-            alive &= going
+    def step(self, states: Floats, actions: Ints, draws: Floats | None = None) -> Outcome:
+        rows = self.nearest[self._grid.locate(states)[0], actions % self.nearest.shape[1]]
+        moved, going = self._moved(states, rows)
+        return Outcome.certain(moved, self._rewards[rows], ~going)
 
     def _moved(self, states: Floats, rows: Array) -> tuple[Floats, Flags]:
         """The next states and whether the episodes go on. An ended one stays where it was."""

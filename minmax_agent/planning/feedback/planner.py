@@ -10,21 +10,21 @@ from minmax_agent.bounds.cells.returns import CellReturns
 from minmax_agent.bounds.cells.steps import cell_steps
 from minmax_agent.claims.horizon import discounted_steps
 from minmax_agent.geometry.grid import Grid
-from minmax_agent.planning.feedback.focus import focused_grid
-from minmax_agent.planning.feedback.layout import Layout, lay_out, table_type
 from minmax_agent.planning.feedback.nominal import Nominal
+from minmax_agent.planning.feedback.policy import CellPolicy, stored_cells
+from minmax_agent.planning.feedback.refinement import focused_grid
+from minmax_agent.planning.feedback.resolution import Resolution, choose_resolution, table_type
 from minmax_agent.planning.feedback.survival import Survival
-from minmax_agent.planning.feedback.tabled import Tabled, stored_cells
 from minmax_agent.planning.protocol import Problem, stored
 
 _ROUGH_STEPS = 40  # the horizon of the first, rough solution
 
 
-class Feedback(Tabled):
+class Feedback(CellPolicy):
     """With N steps left it plays row N − 1 of `tables`, or the last row if there are fewer.
 
-    Outside the region any action earns the trivial floor, so it plays the nearest cell's favourite.
-    A way into the refuge of `survival` comes before both.
+    Outside the region any action earns the trivial floor, so it plays the nominal policy.
+    A way into the invariant set of `survival` comes before both.
     """
 
     def __init__(
@@ -32,25 +32,25 @@ class Feedback(Tabled):
         problem: Problem,
         cells: tuple[Grid, Floats, Nominal],
         tables: Array,
-        favourites: Array,
+        nominal_policy: Array,
         survival: Survival | None,
     ) -> None:
         super().__init__(problem, *cells)
-        self._tables, self._favourites, self.survival = tables, favourites, survival
+        self._tables, self._nominal_policy, self.survival = tables, nominal_policy, survival
 
     @classmethod
     def fit(cls, problem: Problem) -> Self:
-        layout = lay_out(problem)
-        premises, (grid, survival) = problem.premises(), _survey(problem, layout)
+        resolution = choose_resolution(problem)
+        premises, (grid, survival) = problem.premises(), _survey(problem, resolution)
         steps = cell_steps(premises, grid)
         nominal = Nominal(problem, grid, steps.nearest)
-        favourites = nominal.favourites()
+        nominal_policy = nominal.policy()
         returns = CellReturns(grid, steps, premises.lipschitz, problem.gamma)
-        tables, floors = returns.best(problem.horizon, favourites, layout.tables)
-        return cls(problem, (grid, floors, nominal), tables, favourites, survival)
+        tables, floors = returns.best(problem.horizon, nominal_policy, resolution.tables)
+        return cls(problem, (grid, floors, nominal), tables, nominal_policy, survival)
 
     def arrays(self) -> dict[str, Array]:
-        own = {"tables": self._tables, "favourites": self._favourites}
+        own = {"tables": self._tables, "favourites": self._nominal_policy}
         return super().arrays() | own | (self.survival.arrays() if self.survival else {})
 
     @classmethod
@@ -60,13 +60,13 @@ class Feedback(Tabled):
         tables = stored(arrays, "tables", (None, cells[0].size), below=actions)
         if len(tables) == 0:
             raise ValueError("its array 'tables' is empty")
-        favourites = stored(arrays, "favourites", (cells[0].size,), below=actions)
-        return cls(problem, cells, tables, favourites, Survival.restore(problem, arrays))
+        nominal_policy = stored(arrays, "favourites", (cells[0].size,), below=actions)
+        return cls(problem, cells, tables, nominal_policy, Survival.restore(problem, arrays))
 
     def act(self, states: Floats, steps_left: Ints | None) -> Ints:
         if self.survival is None:
             return self._tabled(states, steps_left)
-        ways = self.survival.refuge.actions(states)
+        ways = self.survival.invariant.actions(states)
         return (
             ways if ways.min() >= 0 else np.where(ways < 0, self._tabled(states, steps_left), ways)
         )
@@ -74,31 +74,31 @@ class Feedback(Tabled):
     def lower(self, states: Floats) -> Floats:
         lower = super().lower(states)
         if self.survival is not None:
-            lower[self.survival.refuge.actions(states) >= 0] = self.survival.value
+            lower[self.survival.invariant.actions(states) >= 0] = self.survival.value
         return lower
 
     def lower_over(self, low: Floats, high: Floats) -> float:
-        if self.survival is not None and self.survival.refuge.holds(low, high):
+        if self.survival is not None and self.survival.invariant.holds(low, high):
             return self.survival.value
         return super().lower_over(low, high)
 
     def _tabled(self, states: Floats, steps_left: Ints | None) -> Ints:
         cells, inside = self.grid.locate(states)
         rows = -1 if steps_left is None else np.minimum(steps_left, len(self._tables)) - 1
-        actions = np.where(inside, self._tables[rows, cells], self._favourites[cells])
+        actions = np.where(inside, self._tables[rows, cells], self._nominal_policy[cells])
         return actions.astype(np.int64)
 
 
-def _survey(problem: Problem, layout: Layout) -> tuple[Grid, Survival | None]:
-    """Solve roughly, to choose the grid; and find a refuge if that leaves much unproved."""
+def _survey(problem: Problem, resolution: Resolution) -> tuple[Grid, Survival | None]:
+    """Solve roughly, to choose the grid; and find an invariant set if that leaves much unproved."""
     premises, horizon = problem.premises(), min(problem.horizon or _ROUGH_STEPS, _ROUGH_STEPS)
-    rough, steps = layout.rough, cell_steps(premises, layout.rough)
+    rough, steps = resolution.rough, cell_steps(premises, resolution.rough)
     returns = CellReturns(rough, steps, premises.lipschitz, problem.gamma)
     tables, floors = returns.best(horizon, np.zeros(rough.size, table_type(problem)), horizon)
     whole = steps.rewards.max() * discounted_steps(horizon, problem.gamma)
     proved = np.isclose(floors, whole).mean()
     settled = proved > 0.5 and horizon == problem.horizon
-    survival = None if settled else Survival.find(problem, layout, steps.rewards)
-    if survival and survival.refuge.safe.mean() > 2 * proved:
+    survival = None if settled else Survival.find(problem, resolution, steps.rewards)
+    if survival and survival.invariant.safe.mean() > 2 * proved:
         return rough, survival  # finer cells would cost much and add little
-    return focused_grid(problem, layout, steps, tables[-1]), survival
+    return focused_grid(problem, resolution, steps, tables[-1]), survival

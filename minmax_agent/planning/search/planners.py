@@ -13,9 +13,9 @@ from minmax_agent.bounds.sequences.upper_bound import Ceiling
 from minmax_agent.planning.cgrl import Cgrl
 from minmax_agent.planning.open_loop import OpenLoop, Sequences
 from minmax_agent.planning.protocol import Problem, stored
-from minmax_agent.planning.search.branching import Actions, Branching, Outlook, Scored
-from minmax_agent.planning.search.outlook import outlook_heights
-from minmax_agent.planning.search.rivals import find_rivals
+from minmax_agent.planning.search.branching import Actions, Branching, OptimisticBound, Scored
+from minmax_agent.planning.search.candidates import find_candidates
+from minmax_agent.planning.search.optimistic import optimistic_heights
 from minmax_agent.runtime.memory import require_memory
 from minmax_agent.runtime.progress import track
 
@@ -37,7 +37,7 @@ class _Found(NamedTuple):
 
 
 class TrustRegionSearch(OpenLoop):
-    """Fitting prepares CGRL and the outlook. The search itself runs once for each start."""
+    """A fit prepares CGRL and the optimistic bound. The search runs once for each start."""
 
     method: ClassVar[str] = "trust-region"
     options: ClassVar[tuple[str, ...]] = ("search_budget",)
@@ -45,7 +45,7 @@ class TrustRegionSearch(OpenLoop):
     def __init__(self, problem: Problem, cgrl: Cgrl, heights: Floats) -> None:
         self._problem, self._premises, self._cgrl = problem, problem.premises(), cgrl
         self.sequence_prover = self.method, problem.options.get("time_limit", TIME_LIMIT)
-        self._outlook = Outlook(self._premises, heights, problem.gamma)
+        self._optimistic = OptimisticBound(self._premises, heights, problem.gamma)
         self._plans: dict[tuple[bytes, int, Actions], _Found] = {}
         self._ceilings: dict[int, Ceiling] = {}
 
@@ -57,7 +57,7 @@ class TrustRegionSearch(OpenLoop):
             f"A search on {len(problem.batch):,} transitions with horizon={horizon:,}",
             "shorten the horizon, or pass fewer transitions",
         )
-        return cls(problem, Cgrl.fit(problem), outlook_heights(problem.premises(), horizon))
+        return cls(problem, Cgrl.fit(problem), optimistic_heights(problem.premises(), horizon))
 
     @classmethod
     def _checked_horizon(cls, problem: Problem) -> int:
@@ -67,7 +67,7 @@ class TrustRegionSearch(OpenLoop):
 
     def arrays(self) -> dict[str, Array]:
         order = np.argsort(np.concatenate([group.rows for group in self._premises.groups]))
-        return self._cgrl.arrays() | {"outlook": np.concatenate(self._outlook.heights)[order].T}
+        return self._cgrl.arrays() | {"outlook": np.concatenate(self._optimistic.heights)[order].T}
 
     @classmethod
     def restore(cls, problem: Problem, arrays: Mapping[str, Array]) -> Self:
@@ -103,7 +103,7 @@ class TrustRegionSearch(OpenLoop):
 
     def _search(self, start: Floats, seed: Scored) -> tuple[Prover, Proof, bool]:
         budget = self._problem.options.get("search_budget", BUDGET)
-        ranked, optimal = Branching(self._outlook, [seed]).run(start, budget)
+        ranked, optimal = Branching(self._optimistic, [seed]).run(start, budget)
         prover = self._prover(start, ranked[0][1])
         return prover, prover.prove("trust-region"), optimal
 
@@ -125,12 +125,12 @@ class LagrangianSearch(TrustRegionSearch):
         steps, options = len(seed[1]), self._problem.options
         budget = options.get("search_budget", max(SOLVER_BUDGET // steps**2, 1))
         _, seconds = self.sequence_prover
-        (first,), _ = Branching(self._outlook, [seed]).run(start, BUDGET)
+        (first,), _ = Branching(self._optimistic, [seed]).run(start, BUDGET)
         best = self._prover(start, first[1])
         proof = best.prove(self.method, 1.0, seconds)
-        rivals, optimal = self._rivals(start, first[1], proof.value, budget)
+        candidates, optimal = self._candidates(start, first[1], proof.value, budget)
         optimal &= proof.complete
-        for ceiling, actions in track(rivals, "Searching"):
+        for ceiling, actions in track(candidates, "Searching"):
             if actions == first[1] or ceiling <= proof.value:
                 continue
             if (budget := budget - 1) == 0:
@@ -142,26 +142,26 @@ class LagrangianSearch(TrustRegionSearch):
                 best, proof = prover, other
         return best, proof, optimal
 
-    def _rivals(
-        self, start: Floats, first: Actions, bar: float, budget: int
+    def _candidates(
+        self, start: Floats, first: Actions, incumbent: float, budget: int
     ) -> tuple[list[Scored], bool]:
         """Sequences to try, with their ceilings, and whether they include all that could win."""
         steps, choices = len(first), range(len(self._premises.groups))
         if len(choices) ** steps <= max(_MOST_SEQUENCES, budget):
-            weights = self._outlook.weights[:steps]
+            weights = self._optimistic.weights[:steps]
             with np.errstate(over="ignore", invalid="ignore"):
-                rivals = find_rivals(
-                    self._premises, start, weights, bar, self._tail, max(BUDGET, 100 * budget)
+                candidates = find_candidates(
+                    self._premises, start, weights, incumbent, self._tail, max(BUDGET, 100 * budget)
                 )
-            if rivals is not None:
-                return [(rival.ceiling, rival.actions) for rival in rivals], True
+            if candidates is not None:
+                return [(candidate.ceiling, candidate.actions) for candidate in candidates], True
         # Any distinct sequences will do to start from; those that end differently are good ones.
         turns = islice(product(choices, repeat=steps), min(budget, BUDGET // steps))
         seeds = [
             self._scored(start, tuple((np.add(first, turn) % len(choices)).tolist()))
             for turn in turns
         ]
-        ranked, _ = Branching(self._outlook, seeds).run(start, BUDGET)
+        ranked, _ = Branching(self._optimistic, seeds).run(start, BUDGET)
         return [(np.inf, actions) for _, actions in ranked], False
 
     def _tail(self, steps: int, states: Floats) -> Floats:

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from minmax_agent.bounds.cells.balls import Balls, shared_boxes
+from minmax_agent.bounds.cells.balls import BallSets, shared_boxes
 
 
 def box_of(centres, radii):
     low, high = shared_boxes(
-        Balls(np.array(centres, float), np.arange(len(radii))[None], np.array([radii], float))
+        BallSets(np.array(centres, float), np.arange(len(radii))[None], np.array([radii], float))
     )
     return low[0], high[0]
 

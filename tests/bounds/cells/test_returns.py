@@ -4,7 +4,7 @@ import pytest
 from minmax_agent.bounds.cells.returns import CellReturns
 from minmax_agent.bounds.cells.steps import ENDS, LEAVES, STAYS, cell_steps
 from minmax_agent.claims.horizon import return_range
-from minmax_agent.planning.feedback.layout import even_grid, region
+from minmax_agent.planning.feedback.resolution import even_grid, region
 from tests.adversary import random_task
 
 
@@ -19,15 +19,15 @@ class PlainGame:
         self.steps = steps._replace(trims=0 * steps.trims)
         places, boxes = self.grid.unravel(np.arange(self.grid.size)), steps.boxes[:, :, :, None]
         self.reaches = ((boxes[:, :, 0] <= places) & (places <= boxes[:, :, 1])).all(axis=-1)
-        self.reaches &= (steps.fates & STAYS > 0)[..., None]
+        self.reaches &= (steps.flags & STAYS > 0)[..., None]
         self.zeros = np.zeros(self.grid.size, dtype=np.uint8)
 
     def returns(self, horizon, gamma, tables=None):
-        values, fates = np.zeros(self.grid.size), self.steps.fates
+        values, flags = np.zeros(self.grid.size), self.steps.flags
         for done in range(horizon):
             later = np.where(self.reaches, values, np.inf).min(axis=-1)
-            later[fates & LEAVES > 0] = return_range(self.lipschitz, done, gamma)[0]
-            later = np.where(fates & ENDS, np.minimum(later, 0), later)
+            later[flags & LEAVES > 0] = return_range(self.lipschitz, done, gamma)[0]
+            later = np.where(flags & ENDS, np.minimum(later, 0), later)
             scores = self.steps.rewards[0] + gamma * later
             chosen = scores.argmax(1) if tables is None else tables[min(done, len(tables) - 1)]
             values = scores[np.arange(len(values)), chosen]

@@ -6,7 +6,7 @@ from minmax_agent.bounds.cells.game import CellGame
 from minmax_agent.bounds.cells.steps import ENDS, LEAVES, STAYS, cell_steps
 from minmax_agent.claims.premises import Premises
 from minmax_agent.geometry.grid import Grid
-from minmax_agent.planning.feedback.layout import even_grid, region
+from minmax_agent.planning.feedback.resolution import even_grid, region
 from tests.adversary import random_task
 
 
@@ -68,14 +68,14 @@ def test_slopes_carry_the_drift_to_other_states():
     assert steps.boxes[20, 0, :, 0].tolist() == [26, 34]
 
 
-def test_fates_at_the_edges_of_the_region_and_of_the_episode():
+def test_flags_at_the_edges_of_the_region_and_of_the_episode():
     lipschitz = Lipschitz(1.0, 0.0, slopes=[[0.0]], continues_in=(-5, 1))
-    assert one_transition(lipschitz, 0.605).fates[[50, 89, 95], 0].tolist() == [
+    assert one_transition(lipschitz, 0.605).flags[[50, 89, 95], 0].tolist() == [
         STAYS,
         STAYS | ENDS,
         ENDS,
     ]
-    assert one_transition(lipschitz, 0.395).fates[5, 0] == LEAVES
+    assert one_transition(lipschitz, 0.395).flags[5, 0] == LEAVES
 
 
 def test_an_empty_set_of_next_states_is_an_error():

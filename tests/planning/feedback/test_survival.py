@@ -37,7 +37,7 @@ def test_every_proved_start_survives_pushes_towards_a_fall(error):
     assert planner.floors.max() < HORIZON, "the game on cells should fall short here"
     assert agent.lower_over(-0.05, 0.05) == HORIZON
 
-    states = awkward_starts(planner.survival.refuge.grid, 1500, rng)
+    states = awkward_starts(planner.survival.invariant.grid, 1500, rng)
     lower, totals, plan = planner.lower(states), 0, None
     alive = np.ones(len(states), dtype=bool)
     for _ in range(HORIZON):
@@ -52,19 +52,19 @@ def test_every_proved_start_survives_pushes_towards_a_fall(error):
 
 
 def test_a_way_in_is_followed_by_another():
-    refuge = fit().fitted.planner.survival.refuge
-    states = awkward_starts(refuge.grid, 20_000, np.random.default_rng(2))
-    actions = refuge.actions(states)
-    cells, inside = refuge.grid.locate(states)
-    assert (actions[inside & refuge.safe[cells]] >= 0).all()
-    assert (refuge.actions(fall(states, actions)[actions >= 0]) >= 0).all()
+    invariant = fit().fitted.planner.survival.invariant
+    states = awkward_starts(invariant.grid, 20_000, np.random.default_rng(2))
+    actions = invariant.actions(states)
+    cells, inside = invariant.grid.locate(states)
+    assert (actions[inside & invariant.safe[cells]] >= 0).all()
+    assert (invariant.actions(fall(states, actions)[actions >= 0]) >= 0).all()
 
 
-def test_no_refuge_is_used_when_actions_pay_differently():
+def test_no_invariant_is_used_when_actions_pay_differently():
     assert fit(bonus=0.5).fitted.planner.survival is None
 
 
-def test_a_saved_refuge_acts_and_proves_the_same(tmp_path):
+def test_a_saved_invariant_acts_and_proves_the_same(tmp_path):
     agent = fit()
     agent.save(tmp_path / "agent.npz")
     starts = np.random.default_rng(3).uniform(-1, 1, (200, 2)) * [0.35, 1.1]

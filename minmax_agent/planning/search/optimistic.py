@@ -18,19 +18,19 @@ from minmax_agent.geometry.tree import build_tree
 from minmax_agent.runtime.progress import track
 
 
-def outlook_slopes(premises: Premises, steps: int) -> Floats:
+def optimistic_slopes(premises: Premises, steps: int) -> Floats:
     """(steps,) S_n, which may overflow to inf."""
     with np.errstate(over="ignore"):
         growth = np.full(steps, premises.step.dynamics.slope) ** np.arange(steps)
     return drop(premises.step.reward.slope, growth)
 
 
-def outlook_heights(premises: Premises, steps: int) -> Floats:
+def optimistic_heights(premises: Premises, steps: int) -> Floats:
     """(steps, n) O, by the batch's rows."""
     tree, sweep = build_tree(premises.states), Sweep(premises.next_states)
     heights = np.empty((steps, len(premises.rewards)))
     heights[0] = premises.rewards - premises.step.reward.offset()
-    slopes = outlook_slopes(premises, steps - 1).tolist()
+    slopes = optimistic_slopes(premises, steps - 1).tolist()
     for ahead, slope in enumerate(track(slopes, "Preparing the search")):
         values, _ = sweep.over(raise_cones(tree, heights[ahead][tree.order]), slope)
         with np.errstate(over="ignore"):

@@ -24,7 +24,7 @@ _ROUGHER = 10  # times fewer cells
 _STEPS_PER_BYTE = 0.004  # pairs of a cell and an action: the budget also sets a fit's time
 
 
-class Layout(NamedTuple):
+class Resolution(NamedTuple):
     rough: Grid  # equal cells, for a first look at where the policy goes
     counts: Ints  # (d,) the cells along each axis in the proof itself
     tables: int  # how many tables of actions may be kept
@@ -43,7 +43,7 @@ def table_type(problem: Problem) -> np.dtype[Any]:
     return np.min_scalar_type(len(problem.batch.labels) - 1)
 
 
-def lay_out(problem: Problem) -> Layout:
+def choose_resolution(problem: Problem) -> Resolution:
     """As many cells as help and as the memory budget allows."""
     check_dimensions(problem.batch.width)
     premises, width, actions = problem.premises(), problem.batch.width, len(problem.batch.labels)
@@ -72,7 +72,7 @@ def lay_out(problem: Problem) -> Layout:
     counts = cell_counts(lengths, cells)
     size = math.prod(counts.tolist())
     require_memory(size * per_cell, f"A proof over {size:,} cells", "pass a smaller memory_budget")
-    return Layout(
+    return Resolution(
         even_grid(low, high, cell_counts(lengths, max(size / _ROUGHER, 1))), counts, tables
     )
 

@@ -1,4 +1,4 @@
-"""The checks of `continues_in` and `slopes` against the data."""
+"""The check of `slopes` against the data."""
 
 import numpy as np
 
@@ -9,34 +9,6 @@ from minmax_agent.geometry.pairs import some_pairs
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.runtime.digits import rounded_up
 from minmax_agent.runtime.threads import run_each
-
-
-def check_continues_in(premises: Premises) -> None:
-    """Refuse a row that goes on from outside the box, or that ends inside it."""
-    box = premises.lipschitz.continues_in
-    if box is None:
-        return
-    states, ended = premises.next_states, premises.terminated
-    low, high = np.array(box) / premises.scale
-    beyond = np.maximum(low - states, states - high)  # NaN for a missing state, which passes
-    misses = np.where(ended, -beyond.max(axis=1), np.linalg.norm(beyond.clip(min=0), axis=1))
-    if not np.isfinite([low, high]).any():
-        misses[ended] = np.inf
-    if not (misses > premises.step_with(TOLERATED).dynamics.error).any():
-        return
-    row = int(np.nanargmax(misses))
-    needed = premises.lipschitz.state_error + misses[row]
-    raise ValueError(
-        f"The data contradict continues_in={box}. Row {row} is {'' if ended[row] else 'not '}"
-        f"terminated, yet its next state {(states[row] * premises.scale).tolist()} is "
-        f"{'inside' if ended[row] else 'outside'} that box. Pass the box that episodes end on "
-        "leaving, and mark time limits as truncated"
-        + (
-            f"; or state_error={rounded_up(needed)} if the log is noisy."
-            if needed < np.inf
-            else "."
-        )
-    )
 
 
 def check_slopes(premises: Premises, budget: float) -> None:

@@ -8,12 +8,22 @@ from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.cells.steps import CLAIMS
 from minmax_agent.claims.horizon import return_range
 from minmax_agent.geometry.grid import Grid
-from minmax_agent.planning.feedback.layout import MOST_PER_AXIS
+from minmax_agent.models.rollout import (
+    closed_loop,
+    estimate_returns,
+    forecast_actions,
+    in_model,
+    rollout_length,
+    step_weights,
+)
 from minmax_agent.planning.feedback.nominal import Nominal
+from minmax_agent.planning.feedback.resolution import MOST_PER_AXIS
 from minmax_agent.planning.protocol import ClosedLoop, Problem, stored
 
+_LONGEST = 500  # steps of the roll-out behind an estimate
 
-class Tabled(ClosedLoop):
+
+class CellPolicy(ClosedLoop):
     """A policy with a proved floor on its return from each cell of `grid`: `floors`, (cells,).
 
     `trivial` holds the floor and the ceiling that `reward_range` alone gives.
@@ -24,6 +34,7 @@ class Tabled(ClosedLoop):
 
     def __init__(self, problem: Problem, grid: Grid, floors: Floats, nominal: Nominal) -> None:
         self.grid, self.floors, self._nominal = grid, floors, nominal
+        self._horizon, self._gamma = problem.horizon, problem.gamma
         self.trivial = return_range(problem.premises().lipschitz, problem.horizon, problem.gamma)
 
     def lower(self, states: Floats) -> Floats:
@@ -36,11 +47,14 @@ class Tabled(ClosedLoop):
         return self.grid.least_over(self.floors, low, high, self.trivial[0])
 
     def estimate(self, states: Floats) -> Floats:
-        plain = self._nominal.estimate(self.act, states)
+        steps = rollout_length(self._horizon, self._gamma, 1e-9, _LONGEST)
+        weights = step_weights(self._horizon, self._gamma, steps)
+        actor = closed_loop(self.act, self._horizon)
+        plain = estimate_returns(in_model(self._nominal), actor, states, weights)
         return np.clip(plain, self.lower(states), self.trivial[1])
 
     def forecast(self, states: Floats, steps: int) -> Ints:
-        return self._nominal.forecast(self.act, states, steps)
+        return forecast_actions(self._nominal, closed_loop(self.act, self._horizon), states, steps)
 
     def arrays(self) -> dict[str, Array]:
         return grid_arrays(self.grid, "edges") | {
@@ -66,7 +80,7 @@ def stored_grid(arrays: Mapping[str, Array], name: str, width: int) -> Grid:
 def stored_cells(
     problem: Problem, arrays: Mapping[str, Array], columns: int
 ) -> tuple[Grid, Floats, Nominal]:
-    """Read back what `Tabled.arrays` gave."""
+    """Read back what `CellPolicy.arrays` gave."""
     grid = stored_grid(arrays, "edges", problem.batch.width)
     nearest = stored(arrays, "nearest", (grid.size, columns), below=len(problem.batch))
     return grid, stored(arrays, "floors", (grid.size,)), Nominal(problem, grid, nearest)

@@ -5,7 +5,7 @@ import numpy as np
 from minmax_agent.arrays import Array, Floats
 from minmax_agent.bounds.cells.steps import STAYS, CellSteps
 from minmax_agent.geometry.grid import Grid
-from minmax_agent.planning.feedback.layout import Layout
+from minmax_agent.planning.feedback.resolution import Resolution
 from minmax_agent.planning.protocol import Problem
 
 _WALKS = 20_000
@@ -13,14 +13,14 @@ _LONGEST = 100  # steps
 _SPARSEST = 0.5  # of the mean density of edges
 
 
-def focused_grid(problem: Problem, layout: Layout, steps: CellSteps, table: Array) -> Grid:
-    """The layout's fine grid, given the steps and a table of their columns on its rough one.
+def focused_grid(problem: Problem, resolution: Resolution, steps: CellSteps, table: Array) -> Grid:
+    """The fine grid, given the steps and a table of their columns on its rough one.
 
     Along each axis the edges are as dense as √visits, which makes the mean visited cell narrowest.
     """
-    rough, edges = layout.rough, []
+    rough, edges = resolution.rough, []
     visits = _visits(problem, rough, steps, table).reshape(rough.shape)
-    for j, (axis, count) in enumerate(zip(rough.edges, layout.counts, strict=True)):
+    for j, (axis, count) in enumerate(zip(rough.edges, resolution.counts, strict=True)):
         density = np.sqrt(np.moveaxis(visits, j, 0).reshape(rough.shape[j], -1).sum(axis=1))
         shares = np.append(0, np.maximum(density, _SPARSEST * density.mean()).cumsum())
         finer = np.interp(np.linspace(0, shares[-1], count + 1), shares, axis)
@@ -35,7 +35,7 @@ def _visits(problem: Problem, grid: Grid, steps: CellSteps, table: Array) -> Flo
     visits = np.zeros(grid.size)
     for step in range(min(problem.horizon or _LONGEST, _LONGEST)):
         np.add.at(visits, cells, problem.gamma**step)
-        cells = cells[steps.fates[cells, table[cells]] & STAYS > 0]
+        cells = cells[steps.flags[cells, table[cells]] & STAYS > 0]
         boxes = steps.boxes[cells, table[cells]]
         cells = rng.integers(boxes[:, 0], boxes[:, 1], endpoint=True) @ grid.strides
     return visits
