@@ -5,11 +5,9 @@ import math
 import os
 import shutil
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,9 +20,6 @@ PathLike: TypeAlias = str | os.PathLike[str]
 
 FORMAT_VERSION = 1
 HEADER = "minmax_header"  # the array that holds an archive's JSON
-
-# What zipfile and NumPy raise on bytes that are not what they expect.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, TokenError, ValueError)
 
 
 def as_path(path: PathLike) -> Path:
@@ -97,9 +92,13 @@ def read_archive(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, A
     text = read_arrays(path, [HEADER])[HEADER].tobytes()
     try:
         label = json.loads(text)
-        found, version, header = label["kind"], int(label["version"]), dict(label["header"])
-    except (KeyError, TypeError, ValueError):
-        raise ValueError(f"{path} has a damaged header; save or copy it again.") from None
+    except (RecursionError, ValueError):
+        label = None
+    match label:
+        case {"kind": str(found), "version": int(version), "header": dict(header)} if version > 0:
+            pass
+        case _:
+            raise ValueError(f"{path} has a damaged header; save or copy it again.")
     if version > FORMAT_VERSION:
         raise ValueError(
             f"{path} has format version {version}, newer than version {FORMAT_VERSION}, which this "
@@ -149,7 +148,7 @@ def _declared(archive: zipfile.ZipFile, name: str) -> tuple[tuple[int, ...], np.
 def _undamaged(path: PathLike) -> Iterator[None]:
     try:
         yield
-    except _DAMAGE as error:
+    except Exception as error:  # zipfile and NumPy raise a dozen kinds on unexpected bytes
         raise ValueError(
             f"{path} is truncated, damaged or no .npz file ({error}); "
             "check the path, or save or copy the file again."

@@ -79,6 +79,24 @@ def test_missing_foreign_and_other_kinds_of_file_are_refused(saved, tmp_path):
         read_archive(saved, "batch")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[" * 100_000,
+        "null",
+        '{"kind": "agent", "version": 1e999, "header": {}}',
+        '{"kind": "agent", "version": -1, "header": {}}',
+        '{"kind": "agent", "version": 1, "header": []}',
+        '{"kind": ["agent"], "version": 1, "header": {}}',
+    ],
+    ids=range(6),
+)
+def test_any_damaged_header_is_named(tmp_path, text):
+    np.savez(tmp_path / "bad.npz", **{files.HEADER: np.frombuffer(text.encode(), np.uint8)})
+    with pytest.raises(ValueError, match="damaged header"):
+        read_archive(tmp_path / "bad.npz", "agent")
+
+
 def test_a_newer_file_asks_for_an_upgrade(tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(files, "FORMAT_VERSION", files.FORMAT_VERSION + 1)
@@ -88,7 +106,15 @@ def test_a_newer_file_asks_for_an_upgrade(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("descr", "shape", "message"), [("<f8", (10**13,), "GB of memory"), ("|O", (1,), "pickle")]
+    ("descr", "shape", "message"),
+    [
+        ("<f8", (10**13,), "GB of memory"),
+        ("<f8", (10**400,), "GB of memory"),
+        ("<f8", (10**30, 0), "damaged"),
+        ("<f8", (-1,), "damaged"),
+        ((), (1,), "damaged"),
+        ("|O", (1,), "pickle"),
+    ],
 )
 def test_an_array_is_judged_by_its_header_before_it_is_read(saved, descr, shape, message):
     header = io.BytesIO()
