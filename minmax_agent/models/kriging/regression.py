@@ -31,9 +31,8 @@ _SMOOTHINGS = (
     (0.0, 1.0, 0.3),
     (0.0, 1.0, 10.0),
 )
-_NOISY = 5  # from this smoothing on, more neighbours may average the noise away
 _MOST_NEIGHBOURS = 80
-_WORTHWHILE = 0.01  # the relative gain for which a slower prediction is taken
+_WORTHWHILE = 0.01  # the relative gain for which rewards get a solve of their own
 _TRIALS = 400  # points left out to choose among them
 _CHUNK = 1024
 _TOUCHING = 1e-30  # a neighbour at distance 0 takes all of the weight
@@ -49,13 +48,12 @@ class Regression(NamedTuple):
     tree: Tree
     points: Floats
     targets: Floats
-    size: int  # of a neighbourhood
     smoothings: tuple[int, int] = (-1, -1)  # of the other columns, and of the last
 
     def neighbours(self, queries: Floats, leave_out: bool = False) -> Ints:
         """(n, k) rows to predict from; with `leave_out`, not the query's own."""
         search = nearest_others if leave_out and len(self.points) > 1 else nearest
-        return search(self.tree, queries, self.size)[1]
+        return search(self.tree, queries, neighbour_count(queries.shape[1]))[1]
 
     def predict(self, queries: Floats, rows: Ints) -> Floats:
         """(n, c) estimates from the neighbours in `rows`."""
@@ -74,17 +72,8 @@ def neighbour_count(width: int) -> int:
 
 
 def fit_regression(points: Floats, targets: Floats) -> Regression:
-    """The regression that best predicts points that are left out."""
-    count = neighbour_count(points.shape[1])
-    fit, loss = _tuned(Regression(build_tree(points), points, targets, count))
-    if max(fit.smoothings) < _NOISY or count >= _MOST_NEIGHBOURS:
-        return fit
-    wider, wider_loss = _tuned(fit._replace(size=min(4 * count, _MOST_NEIGHBOURS)))
-    return wider if wider_loss < loss - _WORTHWHILE else fit
-
-
-def _tuned(fit: Regression) -> tuple[Regression, float]:
-    """`fit` with its best smoothings, and their logarithmic loss."""
+    """The regression with the smoothings that best predict points that are left out."""
+    fit = Regression(build_tree(points), points, targets)
     trials = evenly(np.arange(len(fit.points)), _TRIALS)
     queries, truths = fit.points[trials], fit.targets[trials]
     rows = fit.neighbours(queries, leave_out=True)
@@ -96,7 +85,7 @@ def _tuned(fit: Regression) -> tuple[Regression, float]:
     moves, rewards = losses[:, :-1].sum(axis=1) / max(losses.shape[1] - 1, 1), losses[:, -1]
     first, last = int(moves.argmin()), int(rewards.argmin())
     last = last if rewards[last] < rewards[first] - _WORTHWHILE else first
-    return fit._replace(smoothings=(first, last)), float(moves[first] + rewards[last])
+    return fit._replace(smoothings=(first, last))
 
 
 @kernel
