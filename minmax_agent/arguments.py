@@ -1,7 +1,7 @@
 """Checks of the arguments that many public functions share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from numbers import Integral, Real
 
 import numpy as np
@@ -12,6 +12,8 @@ from minmax_agent.arrays import Array, Floats
 MAX_HORIZON = 1_000_000
 MAX_MAGNITUDE = 1e100  # sums of squared differences stay far inside float64
 _WHOLE, _REAL = (int, Integral), (float, int, Real)  # the plain types are far quicker to test
+FLOAT32 = float(np.finfo(np.float32).eps)
+_NARROW = {"f": FLOAT32, "e": float(np.finfo(np.float16).eps)}
 _FEW = 8192  # values, which one product checks faster than two reductions
 
 
@@ -121,3 +123,11 @@ def as_states(
     states = np.array(array.reshape(-1, width), dtype=np.float64, order="C")
     check_finite(name, states, "repair that observation")
     return states, single
+
+
+def precision_of(observation: object) -> float:
+    """The relative rounding of the narrowest floats in an observation; 0 for float64."""
+    if not isinstance(observation, np.ndarray) and isinstance(observation, Mapping | list | tuple):
+        parts = observation.values() if isinstance(observation, Mapping) else observation
+        return max(map(precision_of, parts), default=0.0)
+    return _NARROW.get(np.asarray(observation).dtype.char, 0.0)

@@ -7,13 +7,14 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from minmax_agent.agents.controller import Controller
 from minmax_agent.agents.methods import methods_with
 from minmax_agent.agents.plan import Fit, Plan
-from minmax_agent.arguments import as_numbers, as_states, check_count, check_horizon
+from minmax_agent.arguments import check_count, check_horizon, precision_of
 from minmax_agent.arrays import Array, Flags, Floats, Ints
+from minmax_agent.bounds.sequences.prover import TIME_LIMIT
 from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.data.batch import Batch, check_batch
-from minmax_agent.data.storage import batch_arrays
 from minmax_agent.errors import OptionError
 from minmax_agent.planning.protocol import Planner, Plans, Problem
 from minmax_agent.runtime.files import PathLike, write_archive
@@ -75,7 +76,9 @@ class Agent(ABC):
         states, single = self._states(observation)
         fit = self.fitted
         plans = fit.planner.plans(fit.problem, states, steps)
-        return Plan(fit, plans, np.zeros(len(states), dtype=np.int64), single)
+        return Plan(
+            fit, plans, np.zeros(len(states), dtype=np.int64), single, precision_of(observation)
+        )
 
     def predict(
         self,
@@ -89,7 +92,7 @@ class Agent(ABC):
         """Return the action for one observation, or (n,) for a stack, and the state to pass back.
 
         With a horizon the state is a `Plan`. It is made afresh where `episode_start` is true or
-        its horizon is over. Dropping it gives receding-horizon control, which no bound covers.
+        its horizon is over. Dropping it voids the bound; `controller` keeps it for you.
         Every policy is deterministic. `action_masks`, (m,) or (n, m), flags the allowed `labels`.
         """
         fit, (states, single) = self.fitted, self._states(observation)
@@ -98,13 +101,44 @@ class Agent(ABC):
             actions, plan = self.act(states, None, allowed), None
         else:
             plans, played = self._continued(states, state, episode_start)
-            plan = Plan(fit, plans, played + 1, single)
+            precision = max(precision_of(observation), state.precision if state else 0.0)
+            plan = Plan(fit, plans, played + 1, single, precision)
             if allowed is None:
                 actions = plans.play(states, played)
             else:
                 actions = self.act(states, self.horizon - played, allowed)
-        labels = fit.problem.batch.labels[actions]
+        labels = fit.problem.batch.to_actions(actions)
         return (labels[0] if single else labels), plan
+
+    def controller(self, env: Any = None) -> Controller:
+        """A function from observations to actions that keeps `predict`'s state.
+
+        A vector of environments must be passed as `env`, whose autoreset mode it follows.
+        """
+        return Controller(self.predict, env)
+
+    def upper_bound(self, observation: ArrayLike) -> Any:
+        """A proof: no policy over the batch's actions earns more. A float, or (n,) for a stack.
+
+        The first call costs a few fits. It is inf where nothing can be proved.
+        """
+        (states, single), ceiling = self._states(observation), self.fitted.ceiling
+        ceilings = np.full(len(states), np.inf)
+        if ceiling is not None:
+            ceilings = ceiling.at(states, precision_of(observation))
+        return float(ceilings[0]) if single else ceilings
+
+    def bounds(self, observations: ArrayLike) -> tuple[Floats, Floats]:
+        """Proofs on what this agent earns from each of a stack of starts: floors and ceilings."""
+        plan = self.plan(observations)
+        upper = plan.plans.upper(plan.precision)
+        upper = self.upper_bound(observations) if upper is None else upper
+        return np.atleast_1d(plan.lower), np.atleast_1d(upper)
+
+    @property
+    def sequence_prover(self) -> tuple[str, float]:
+        """The method that bounds its sequences of actions, and a solver's seconds."""
+        return getattr(self.fitted.planner, "sequence_prover", ("trust-region", TIME_LIMIT))
 
     def act(self, states: Floats, steps_left: Ints | None, allowed: Flags | None = None) -> Array:
         """The planner's actions at checked (n, d) states, if it `offers("act")` with no plan."""
@@ -137,13 +171,13 @@ class Agent(ABC):
         """Write the fitted agent and its batch to one `.npz` file, whole or not at all."""
         arrays = {_PLANNER + name: array for name, array in self.fitted.planner.arrays().items()}
         header = {"agent": self.kind, "settings": self._saved_settings()}
-        write_archive(path, "agent", header, batch_arrays(self.batch) | arrays)
+        write_archive(path, "agent", header, self.batch.arrays() | arrays)
 
     def restore(self, batch: Batch, arrays: Mapping[str, Array]) -> Self:
         """Become fitted from the arrays that `save` wrote. `load_agent` calls this."""
         method, problem = self._pose(batch)
         own = {k.removeprefix(_PLANNER): v for k, v in arrays.items() if k.startswith(_PLANNER)}
-        self._fitted = Fit(problem, self.method, method.restore(problem, own))
+        self._fitted = Fit(problem, self.method, method.restore(problem, own), loaded=True)
         return self
 
     def _saved_settings(self) -> dict[str, Any]:
@@ -156,12 +190,16 @@ class Agent(ABC):
         given = [f"{k}={v!r}" for k, v in self.settings().items() if v is not None]
         return f"{type(self).__name__}({', '.join(given)})"
 
+    def findings(self) -> dict[str, str]:
+        """What the fit chose and found, as `print(agent)` shows it."""
+        return dict(self.fitted.planner.describe())
+
+    def __str__(self) -> str:
+        facts = self.findings().items() if self._fitted else ()
+        return "\n".join([repr(self), *(f"  {name:<9} {text}" for name, text in facts)])
+
     def _states(self, observation: ArrayLike) -> tuple[Floats, bool]:
-        shape = self.batch.observation_shape
-        # A vector of `Discrete` environments sends (n,) integers, however their log was stored.
-        if shape == (1,) and isinstance(observation, np.ndarray) and observation.dtype.kind in "iu":
-            shape = ()
-        return as_states("observation", observation, shape)
+        return self.batch.to_states(observation)
 
     def _feature(self, name: str, public_name: str | None = None) -> Any:
         try:
@@ -174,13 +212,13 @@ class Agent(ABC):
 
     def _allowed(self, action_masks: ArrayLike, count: int) -> Flags:
         self._feature("q_values", "action_masks")
-        masks, actions = as_numbers("action_masks", action_masks) != 0, len(self.labels)
-        if masks.shape not in ((actions,), (count, actions)) or not masks.any(axis=-1).all():
+        masks = self.batch.to_allowed(action_masks)
+        if masks.shape[:-1] not in ((), (count,)) or not masks.any(axis=-1).all():
             raise ValueError(
-                f"action_masks has shape {masks.shape} or allows nothing; flag each of the "
-                f"actions {self.labels.tolist()}, with at least one true per observation."
+                f"action_masks has shape {np.shape(action_masks)} or allows nothing; flag each of "
+                f"the actions {self.labels.tolist()}, with at least one true per observation."
             )
-        return np.asarray(masks)
+        return masks
 
     def _continued(
         self, states: Floats, state: Plan | None, episode_start: ArrayLike | None
@@ -208,12 +246,11 @@ class Agent(ABC):
                 f"state is no plan for {count} observations; pass the second value that "
                 "predict returned for the same environments, or None."
             )
-        theirs, ours = state.fit, self.fitted
-        if theirs is not ours and not (
-            (theirs.method, theirs.problem.horizon) == (ours.method, ours.problem.horizon)
-            and np.array_equal(theirs.problem.batch.labels, self.labels)
-        ):
-            raise ValueError("state is another agent's plan; pass None to start afresh.")
+        if not self.fitted.is_same(state.fit):
+            raise ValueError(
+                "state is another agent's plan, or one from before a refit, and its proof does not "
+                "hold here; pass None to start afresh."
+            )
 
 
 class NotFittedError(ValueError):

@@ -36,7 +36,8 @@ def chosen_method(method: str, horizon: int | None, claims: Claims | None) -> st
     if check_choice("method", method, ("auto", *METHODS)) == "auto":
         if claims is None:
             return "local-model"
-        return "cgrl" if claims.continues_in is None else "feedback"
+        confined_for_ever = claims.confined and horizon is None
+        return "feedback" if claims.continues_in or confined_for_ever else "cgrl"
     required = planner_of(method, horizon).claims
     if required is None and claims is not None:
         raise ValueError(f'method="{method}" proves nothing from lipschitz; leave one out.')

@@ -1,16 +1,13 @@
 """The agent that picks the policy whose worst case is best."""
 
-import math
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from minmax_agent.agents.agent import Agent
 from minmax_agent.agents.methods import chosen_method, planner_of
 from minmax_agent.arguments import check_box, check_count, check_size
 from minmax_agent.arrays import Floats
-from minmax_agent.bounds.sequences.upper_bound import Ceiling
 from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.data.batch import Batch
 from minmax_agent.planning.protocol import Planner, Problem
@@ -58,6 +55,11 @@ class MinMaxAgent(Agent):
                 f"replan=True would void the bound of {self.method!r}, which links the stages; "
                 'leave it out, or use method="trust-region".'
             )
+        if self.replan and lipschitz and lipschitz.confined and not hasattr(planner, "act"):
+            raise ValueError(
+                "replan=True could steer out of holds_in and void the bound; leave it out, or use "
+                'method="feedback".'
+            )
         self.options: dict[str, Any] = {}
         if search_budget is not None:
             self.options["search_budget"] = check_count("search_budget", search_budget)
@@ -69,25 +71,10 @@ class MinMaxAgent(Agent):
             self.options["memory_budget"] = check_size("memory_budget", memory_budget)
         for name in self.options.keys() - set(planner.options):
             raise ValueError(f"{name} means nothing to method={self.method!r}; leave it out.")
-        self._ceiling: tuple[Problem, Ceiling] | None = None
 
     def settings(self) -> dict[str, Any]:
         names = ("horizon", "lipschitz", "method", "gamma", "replan", "seed")
         return {name: getattr(self, name) for name in names} | self.options
-
-    def upper_bound(self, observation: ArrayLike) -> Any:
-        """A proof: no policy over the batch's actions earns more. A float, or (n,) for a stack.
-
-        The first call costs a few fits. It is inf where nothing can be proved.
-        """
-        states, single = self._states(observation)
-        problem = self.fitted.problem
-        if problem.lipschitz is None:
-            return math.inf if single else np.full(len(states), math.inf)
-        if self._ceiling is None or self._ceiling[0] is not problem:
-            self._ceiling = problem, Ceiling(problem.premises(), problem.horizon, problem.gamma)
-        ceilings = self._ceiling[1].at(states)
-        return float(ceilings[0]) if single else ceilings
 
     def distance_to_data(self, observations: ArrayLike) -> Any:
         """How far "local-model" finds each observation from the batch: a float, or (n,)."""
@@ -106,5 +93,7 @@ class MinMaxAgent(Agent):
         return float(lower_over(*check_box("(low, high)", (low, high), self.batch.width)))
 
     def _pose(self, batch: Batch) -> tuple[type[Planner], Problem]:
-        problem = Problem(batch, self.horizon, self.gamma, self.lipschitz, self.seed, self.options)
+        problem = Problem(
+            batch, self.horizon, self.gamma, self.lipschitz, self.seed, self.options, self.replan
+        )
         return planner_of(self.method, self.horizon), problem

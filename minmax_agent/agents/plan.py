@@ -1,13 +1,16 @@
 """What an agent means to do from a start, and how far it has got."""
 
 import math
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from minmax_agent.arrays import Array, Ints
+from minmax_agent.bounds.sequences.upper_bound import Ceiling
+from minmax_agent.claims.consistency import SAMPLED
 from minmax_agent.claims.horizon import return_range
 from minmax_agent.planning.protocol import Floors, Planner, Plans, Problem
 from minmax_agent.runtime.digits import rounded_down
@@ -15,16 +18,46 @@ from minmax_agent.runtime.digits import rounded_down
 _SHOWN = 30  # actions, transitions or plans in print
 
 
-class Fit(NamedTuple):
-    """What all the plans of one fitted agent share."""
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """What all the plans of one fitted agent share. Its copies keep the `token`."""
 
     problem: Problem
     method: str
     planner: Planner
+    loaded: bool = False
+    token: bytes = field(default_factory=lambda: os.urandom(16))
 
     @property
     def setting(self) -> "Fit":
         return self
+
+    @cached_property
+    def ceiling(self) -> Ceiling | None:
+        """The upper bound on every policy, within the box where the method uses its constants."""
+        problem = self.problem
+        if problem.lipschitz is None:
+            return None
+        premises = problem.premises()
+        box = getattr(self.planner, "domain", premises.box("holds_in"))
+        return Ceiling(premises, problem.horizon, problem.gamma, box)
+
+    def is_same(self, other: "Fit") -> bool:
+        """Whether `other` is this fit, a copy, or the same after saving and loading."""
+        if self.token == other.token or not (self.loaded or other.loaded):
+            return self.token == other.token
+        if self._settings != other._settings:
+            return False
+        ours, theirs = (fit.problem.batch.arrays() | fit.planner.arrays() for fit in (self, other))
+        return ours.keys() == theirs.keys() and all(
+            np.array_equal(array, theirs[name], equal_nan=array.dtype.kind == "f")
+            for name, array in ours.items()
+        )
+
+    @property
+    def _settings(self) -> tuple[object, ...]:
+        problem = self.problem
+        return self.method, problem.horizon, problem.gamma, problem.lipschitz, problem.replan
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,11 +71,12 @@ class Plan:
     plans: Plans
     played: Ints  # (n,)
     single: bool
+    precision: float = 0.0  # the coarsest relative rounding of the observations so far
 
     @cached_property
     def actions(self) -> Array:
         """(T,) labels: the sequence to play or, for a closed-loop policy, a forecast."""
-        labels: Array = self.fit.problem.batch.labels[self.plans.actions()]
+        labels: Array = self._as_played(self.plans.actions())
         return labels[0] if self.single else labels
 
     @property
@@ -74,13 +108,28 @@ class Plan:
     @property
     def proved_by(self) -> Any:
         """The method whose bound `lower` is, "reward_range" for the trivial floor, or "nothing"."""
-        own, names, _ = self._floors
+        own, names, *_ = self._floors
         names = np.where(own == -math.inf, "nothing", np.where(names == "", self.fit.method, names))
         return self._shaped(np.where(own < self._trivial, "reward_range", names))
 
+    @property
+    def lost(self) -> Any:
+        """At which step and why the proof gives way to `reward_range`, or None."""
+        reasons = np.array([reason or None for reason in self._floors.lost.tolist()], dtype=object)
+        return reasons[0] if self.single else reasons
+
+    @property
+    def checked_all_pairs(self) -> bool:
+        """False if the claims were tested on a sample of the pairs of rows."""
+        return self.fit.problem.lipschitz is None or self.fit.problem.premises().checked_all_pairs
+
+    def _as_played(self, choices: Array) -> Array:
+        actions = self.fit.problem.batch.to_actions(np.concatenate(choices))
+        return actions.reshape(*choices.shape[:2], *actions.shape[1:])
+
     @cached_property
     def _floors(self) -> Floors:
-        return self.plans.floors()
+        return self.plans.floors(self.precision)
 
     @property
     def _trivial(self) -> float:
@@ -104,6 +153,8 @@ class Plan:
             lines.append(f"... and {count - _SHOWN:,} more starts")
         if problem.lipschitz is not None:
             lines.append(f"  assuming  {problem.lipschitz}")
+        if not self.checked_all_pairs:
+            lines.append(f"  checked   {SAMPLED}")
         return "\n".join(lines)
 
     def _facts(self, row: int, estimate: float) -> list[tuple[str, str]]:
@@ -120,8 +171,10 @@ class Plan:
         ]
         if self.transitions is not None:
             facts.append(("rests on", f"transitions {_list(of(self.transitions))}"))
-        if not of(self.optimal):
+        if not of(self.optimal) and not of(self.lost):
             facts.append(("search", "cut short: the best found, and its bound holds"))
+        if of(self.lost):
+            return [*facts, ("lost", of(self.lost))]
         return facts + self.plans.notes(row, prover not in ("reward_range", "nothing"))
 
 

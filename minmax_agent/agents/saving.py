@@ -4,10 +4,11 @@ from minmax_agent.agents.fqi import FQIAgent
 from minmax_agent.agents.minmax import MinMaxAgent
 from minmax_agent.agents.table import TableAgent
 from minmax_agent.claims.lipschitz import Lipschitz
-from minmax_agent.data.storage import batch_from_arrays
+from minmax_agent.data.batch import Batch
 from minmax_agent.runtime.files import PathLike, read_archive
 
 _KINDS = {agent.kind: agent for agent in (MinMaxAgent, FQIAgent, TableAgent)}
+_DAMAGE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 def load_agent(path: PathLike) -> MinMaxAgent | FQIAgent | TableAgent:
@@ -18,6 +19,6 @@ def load_agent(path: PathLike) -> MinMaxAgent | FQIAgent | TableAgent:
         if settings.get("lipschitz"):
             settings["lipschitz"] = Lipschitz(**settings["lipschitz"])
         agent: MinMaxAgent | FQIAgent | TableAgent = _KINDS[header["agent"]](**settings)
-        return agent.restore(batch_from_arrays(arrays), arrays)
-    except (KeyError, TypeError, ValueError) as error:
+        return agent.restore(Batch.from_arrays(arrays), arrays)
+    except _DAMAGE as error:
         raise ValueError(f"{path} holds no usable agent ({error}); save it again.") from error

@@ -29,10 +29,6 @@ class TableAgent(Agent):
         self._fitted = Fit(problem, self.method, certify(problem, policy))
         return self
 
-    def bounds(self, states: Floats) -> tuple[Floats, Floats]:
-        """Proved floors and ceilings on the table's return from (n, d) states."""
-        return self._feature("lower")(states), self._feature("upper")(states)
-
     def settings(self) -> dict[str, Any]:
         return {"horizon": self.horizon, "lipschitz": self.lipschitz, "gamma": self.gamma}
 

@@ -1,5 +1,6 @@
 """The check of the claims against the data: each action's pairs must obey `step.py`."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from minmax_agent.claims.ranges import check_continues_in, check_ends, check_rew
 from minmax_agent.claims.slopes import check_slopes
 from minmax_agent.claims.step import TOLERATED, Limit
 from minmax_agent.data.batch import Batch, check_batch
+from minmax_agent.errors import OptionError
 from minmax_agent.geometry.envelope import raise_cones
 from minmax_agent.geometry.pairs import Excess, Stretch, all_pairs, some_pairs
 from minmax_agent.geometry.sweep import Sweep
@@ -23,6 +25,7 @@ _CHECK_BUDGET = 2e7  # n²·d of one action, up to which a fit checks the dynami
 _SEARCH_BUDGET = 1e9  # the same for `from_batch`
 _FEW = 1024  # transitions, whose pairs cost less than a tree for each action
 
+SAMPLED = "on a sample of the pairs of rows; Lipschitz(check_all_pairs=True) tests them all"
 _checked: WeakKeyDictionary[Batch, Premises] = WeakKeyDictionary()
 
 
@@ -60,14 +63,15 @@ class _Constant(NamedTuple):
         assert pair is not None
         lipschitz = self.premises.lipschitz
         if self.name == "dynamics":
-            widened = lipschitz.state_error + worst.value / (2 + 2 * constant)
-            error = f"state_error={rounded_up(widened)}"
+            error, size = "state_error", lipschitz.state_error + worst.value / (2 + 2 * constant)
         else:
-            error = f"reward_error={rounded_up(lipschitz.reward_error + worst.value / 2)}"
+            error, size = "reward_error", lipschitz.reward_error + worst.value / 2
         steeper = f"{self.name}={rounded_up(needed)} or more, or " if self.distance(pair) else ""
-        raise ValueError(
+        raise OptionError(
             f"The data contradict {self.name}={constant!r}. {self.describe(pair)} "
-            f"Pass {steeper}{error} if the log is noisy or rounded."
+            f"Pass {steeper}{error}={rounded_up(size)} if the log is noisy.",
+            self.name,
+            error,
         )
 
     def describe(self, pair: Stretch) -> str:
@@ -75,8 +79,8 @@ class _Constant(NamedTuple):
         noun = "next states" if self.name == "dynamics" else "rewards"
         outcomes = premises.next_states if self.name == "dynamics" else premises.rewards
         return (
-            f"Rows {first} and {second} take the action "
-            f"{premises.labels[premises.actions[first]].item()!r} in states "
+            f"Rows {premises.rows[first]} and {premises.rows[second]} take the action "
+            f"{premises.labels[premises.actions[first]].tolist()!r} in states "
             f"{self.distance(pair):.6g} apart, and their {noun} are "
             f"{np.linalg.norm(outcomes[first] - outcomes[second]):.6g} apart."
         )
@@ -89,15 +93,27 @@ def checked_premises(batch: Batch, lipschitz: Claims) -> Premises:
     """
     premises = _checked.get(check_batch(batch))
     if premises is None or premises.lipschitz != lipschitz:
-        premises = Premises(batch, lipschitz)
-        check_ends(premises)
-        check_reward_range(premises)
+        premises = Premises(copy.copy(batch), lipschitz)  # or they would keep their key alive
+        check_ends(batch, lipschitz)
+        check_reward_range(batch, premises)
         check_continues_in(premises)
-        _dynamics_claim(premises, _CHECK_BUDGET).check(lipschitz.dynamics)
-        _reward_claim(premises).check(lipschitz.reward)
-        check_slopes(premises, _CHECK_BUDGET)
+        if not batch.continuous:  # these claims compare rows of one action
+            _check_pairs(premises)
         _checked[batch] = premises
     return premises
+
+
+def _check_pairs(premises: Premises) -> None:
+    lipschitz = premises.lipschitz
+    budget = math.inf if lipschitz.check_all_pairs else _CHECK_BUDGET
+    if lipschitz.dynamics is not None:
+        _dynamics_claim(premises, budget).check(lipschitz.dynamics)
+    if lipschitz.reward is not None:
+        _reward_claim(premises).check(lipschitz.reward)
+    check_slopes(premises, budget)
+    if lipschitz.dynamics is not None or lipschitz.slopes is not None:
+        most = int(np.bincount(premises.actions).max())
+        premises.checked_all_pairs = most**2 * len(premises.scale) <= budget
 
 
 def smallest_constants(premises: Premises) -> tuple[float, float]:
@@ -106,9 +122,11 @@ def smallest_constants(premises: Premises) -> tuple[float, float]:
     for claim in (_dynamics_claim(premises, _SEARCH_BUDGET), _reward_claim(premises)):
         constant, pair = claim.least_constant(0.0)
         if pair and claim.distance(pair) == 0:
-            raise ValueError(
+            raise OptionError(
                 f"{claim.describe(pair)} No constant allows that; "
-                "declare the noise with Lipschitz(..., state_error=, reward_error=)."
+                "declare the noise with Lipschitz(..., state_error=, reward_error=).",
+                "state_error",
+                "reward_error",
             )
         constants.append(constant)
     return constants[0], constants[1]

@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minmax_agent.arguments import as_numbers, check_box, check_size
+from minmax_agent.arrays import Floats
 from minmax_agent.errors import OptionError
 
 Vector = tuple[float, ...]
+Matrix = tuple[Vector, ...]
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -22,27 +24,38 @@ class Claims:
         scale: divides each coordinate before distances are taken. The two constants and
             `state_error` are in those scaled units.
         reward_range: (least, greatest) reward that any step can pay.
-        state_error: bounds the error of each logged state, and each disturbance at run time.
-        reward_error: the same for rewards.
+        state_error: bounds the error of each logged state and, at run time, each disturbance and
+            the error of each observation.
+        reward_error: bounds the error of each logged reward, and of each reward at run time.
         continues_in: (low, high), in the user's units. An episode ends exactly when its next
             state leaves this box. Without it, the claim is that no episode ever terminates.
         slopes: `slopes[i][j]` bounds how fast coordinate i of f(x) − x changes with
             coordinate j, in the user's units.
+        curvature: (d, p, p), in the user's units. It bounds each second derivative of each
+            coordinate of f. The p inputs are the state, then a `Box` action.
+        reward_curvature: (p, p), the same for ρ.
+        holds_in: (low, high), the box of states in which the constants, slopes and curvatures are
+            claimed, in the user's units. Rows outside it are no evidence.
+        check_all_pairs: test the claims on every pair of rows, however long that takes.
     """
 
-    dynamics: float
-    reward: float
+    dynamics: float | None
+    reward: float | None
     scale: Vector | None
     reward_range: tuple[float, float] | None
     state_error: float
     reward_error: float
     continues_in: tuple[Vector, Vector] | None
-    slopes: tuple[Vector, ...] | None
+    slopes: Matrix | None
+    curvature: tuple[Matrix, ...] | None
+    reward_curvature: Matrix | None
+    holds_in: tuple[Vector, Vector] | None
+    check_all_pairs: bool
 
     def __init__(
         self,
-        dynamics: float,
-        reward: float,
+        dynamics: float | None = None,
+        reward: float | None = None,
         *,
         scale: ArrayLike | None = None,
         reward_range: tuple[float, float] | None = None,
@@ -50,24 +63,36 @@ class Claims:
         reward_error: float = 0.0,
         continues_in: tuple[ArrayLike, ArrayLike] | None = None,
         slopes: ArrayLike | None = None,
+        curvature: ArrayLike | None = None,
+        reward_curvature: ArrayLike | None = None,
+        holds_in: tuple[ArrayLike, ArrayLike] | None = None,
+        check_all_pairs: bool = False,
     ) -> None:
         self.__dict__.update(
-            dynamics=check_size("dynamics", dynamics),
-            reward=check_size("reward", reward),
+            dynamics=None if dynamics is None else check_size("dynamics", dynamics),
+            reward=None if reward is None else check_size("reward", reward),
             scale=None if scale is None else _scale(scale),
             reward_range=None if reward_range is None else _range(reward_range),
             state_error=check_size("state_error", state_error),
             reward_error=check_size("reward_error", reward_error),
-            continues_in=None if continues_in is None else _box(continues_in),
-            slopes=None if slopes is None else _slopes(slopes),
+            continues_in=_box("continues_in", continues_in),
+            slopes=_table("slopes", slopes, "d × d"),
+            curvature=_table("curvature", curvature, "d × p × p"),
+            reward_curvature=_table("reward_curvature", reward_curvature, "p × p"),
+            holds_in=_box("holds_in", holds_in),
+            check_all_pairs=bool(check_all_pairs),
         )
+
+    @property
+    def confined(self) -> bool:
+        """Whether there are states of which the constants say nothing."""
+        return self.holds_in is not None and bool(np.isfinite(self.holds_in).any())
 
     def claims(self) -> dict[str, Any]:
         """The arguments that rebuild this object, without those left at their defaults."""
         values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {
-            name: value for name, value in values.items() if value or name in ("dynamics", "reward")
-        }
+        constants = "dynamics", "reward"  # for which 0 is a claim
+        return {k: v for k, v in values.items() if v or (k in constants and v is not None)}
 
     def __repr__(self) -> str:
         return f"Lipschitz({', '.join(f'{k}={v!r}' for k, v in self.claims().items())})"
@@ -89,12 +114,15 @@ class Requirements(NamedTuple):
                 *lacking,
                 "method",
             )
-        if "continues_in" in given and "continues_in" not in self.uses:
+        for name in sorted(given.keys() & {"continues_in", "holds_in"} - set(self.uses)):
             raise OptionError(
-                f"lipschitz has continues_in, and {method!r} cannot bound episodes that may end; "
+                f"lipschitz has {name}, which {method!r} cannot honour; "
                 'use MinMaxAgent(method="feedback").',
                 "method",
             )
+
+    def met_by(self, claims: Claims) -> bool:
+        return all(getattr(claims, name) is not None for name in self.needs)
 
 
 def check_lipschitz(lipschitz: object) -> None:
@@ -116,16 +144,27 @@ def _range(reward_range: ArrayLike) -> tuple[float, float]:
     return float(ends[0]), float(ends[1])
 
 
-def _box(box: object) -> tuple[Vector, Vector]:
-    low, high = check_box("continues_in", box)
+def _box(name: str, box: object) -> tuple[Vector, Vector] | None:
+    if box is None:
+        return None
+    low, high = check_box(name, box)
     return tuple(low.tolist()), tuple(high.tolist())
 
 
-def _slopes(slopes: ArrayLike) -> tuple[Vector, ...]:
-    values = as_numbers("slopes", slopes).astype(np.float64)
-    square = values.ndim == 2 and values.shape[0] == values.shape[1] > 0
-    if not square or not (np.isfinite(values) & (values >= 0)).all():
-        raise ValueError(
-            f"slopes is {slopes!r}; pass a d × d table of finite numbers, none below 0."
-        )
-    return tuple(map(tuple, values.tolist()))
+def _table(name: str, table: ArrayLike | None, shape: str) -> Any:
+    """Nested tuples, of which the last two levels are square."""
+    if table is None:
+        return None
+    values = as_numbers(name, table).astype(np.float64)
+    square = values.ndim == shape.count("×") + 1 and values.shape[-2] == values.shape[-1] > 0
+    odd = np.argwhere(~(np.isfinite(values) & (values >= 0)))
+    if not square or len(odd):
+        fault = f"has shape {values.shape}"
+        if square:
+            fault = f"holds {values[tuple(odd[0])]} at {odd[0].tolist()}"
+        raise ValueError(f"{name} {fault}; pass a {shape} table of finite numbers, none below 0.")
+    return _nested(values)
+
+
+def _nested(values: Floats) -> Any:
+    return tuple(values.tolist() if values.ndim == 1 else map(_nested, values))

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from minmax_agent.arguments import check_box, check_finite
-from minmax_agent.arrays import Floats, Ints
+from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.claims.declared import Claims, check_lipschitz
 from minmax_agent.claims.step import DECLARED, Limit, Rounding, StepLimits
 from minmax_agent.data.batch import Batch
+from minmax_agent.errors import OptionError
 from minmax_agent.geometry.envelope import Cones, raise_cones
 from minmax_agent.geometry.tree import Tree, build_tree
 from minmax_agent.runtime.threads import run_each
@@ -35,15 +36,19 @@ class Group(NamedTuple):
 class Premises:
     """A batch in scaled float64 units, with its constants. Get one from `checked_premises`.
 
-    `state_error` and `reward_error` are the declared errors plus the rounding of the log's dtype.
+    `batch` holds the `rows` of the user's that lie in `holds_in`. `state_error` and `reward_error`
+    are the declared errors plus the rounding of the log.
     """
 
     def __init__(self, batch: Batch, lipschitz: Claims) -> None:
-        _check_widths(lipschitz, batch.width)
-        self.lipschitz = lipschitz
-        self.labels, self.actions = batch.labels, batch.action_indices
-        self.terminated = batch.terminated
-        self.scale = np.full(batch.width, lipschitz.scale or 1.0)
+        _check_shapes(lipschitz, batch)
+        self.lipschitz, self.scale = lipschitz, np.full(batch.width, lipschitz.scale or 1.0)
+        self.rows = np.arange(len(batch))
+        if lipschitz.confined:
+            self.rows = self._evidence(batch)
+            batch = batch[self.rows]
+        self.batch, self.terminated = batch, batch.terminated
+        self.checked_all_pairs = True  # until a check draws a sample
         self.states = self.scaled(batch.observations)
         self.next_states = self.scaled(batch.next_observations)
         self.rewards = np.asarray(batch.rewards, dtype=np.float64)
@@ -56,8 +61,23 @@ class Premises:
         if self._far_out():
             precision = max(precision, float(np.finfo(np.float64).eps))
         self.state_error = lipschitz.state_error + precision * self.state_size
+        self.state_error += math.hypot(*(batch.rounding.states / self.scale))
         self.reward_error = lipschitz.reward_error + batch.precision[1] * self.reward_size
+        self.reward_error += batch.rounding.rewards
         self.step = self.step_with(DECLARED)
+
+    @property
+    def labels(self) -> Array:
+        return self.batch.labels
+
+    @property
+    def actions(self) -> Ints:
+        return self.batch.action_indices
+
+    def observation_errors(self, states: Floats, precision: float) -> Floats:
+        """(n,) how far the truth can be from scaled observations of that relative rounding."""
+        lengths: Floats = np.sqrt(np.vecdot(states, states))
+        return self.lipschitz.state_error + precision * lengths
 
     def step_with(self, rounding: Rounding, state_size: float = 0.0) -> StepLimits:
         """The claims on one step, for scaled states as long as the batch's or as `state_size`."""
@@ -65,9 +85,10 @@ class Premises:
         pad = rounding.of_values * max(self.state_size, state_size)
         error = self.state_error + pad
         reward_error = self.reward_error + rounding.of_values * self.reward_size
+        dynamics, reward = (math.inf if k is None else k for k in (claims.dynamics, claims.reward))
         return StepLimits(
-            Limit(claims.dynamics * steeper, error, error, pad),
-            Limit(claims.reward * steeper, error, reward_error, pad),
+            Limit(dynamics * steeper, error, error, pad),
+            Limit(reward * steeper, error, reward_error, pad),
             None if claims.slopes is None else np.array(claims.slopes) * steeper,
             self.scale,
         )
@@ -99,6 +120,26 @@ class Premises:
         low, high = getattr(self.lipschitz, claim) or (-math.inf, math.inf)
         return np.full(len(self.scale), low), np.full(len(self.scale), high)
 
+    def _evidence(self, batch: Batch) -> Ints:
+        """The rows whose true states are sure to lie in `holds_in`."""
+        (low, high), states = self.box("holds_in"), batch.observations.astype(np.float64)
+        errors = self.lipschitz.state_error * self.scale + batch.rounding.states
+        errors = errors + batch.precision[0] * np.abs(states).max(axis=0)
+        rows = np.flatnonzero(((low <= states - errors) & (states + errors <= high)).all(axis=1))
+        lacking = "" if len(rows) else "the batch"
+        if len(rows) and not batch.continuous:
+            counts = np.bincount(batch.action_indices[rows], minlength=len(batch.labels))
+            lacking = (
+                "" if counts.all() else f"the action {batch.labels.tolist()[counts.argmin()]!r}"
+            )
+        if lacking:
+            raise OptionError(
+                f"holds_in is {self.lipschitz.holds_in}, which holds no state of {lacking} by more "
+                "than the log's errors; widen it, or log transitions inside it.",
+                "holds_in",
+            )
+        return rows
+
     def _far_out(self) -> bool:
         """Whether the states lie too far from the origin, for their spread, to count as exact."""
         first, near = self.states[0], self.state_size / _FAR
@@ -114,10 +155,21 @@ class Premises:
         return Group(tree, rows, self.rewards[rows], self.next_states.take(rows, axis=0))
 
 
-def _check_widths(lipschitz: Claims, width: int) -> None:
+def _check_shapes(lipschitz: Claims, batch: Batch) -> None:
     check_lipschitz(lipschitz)
-    if lipschitz.continues_in is not None:
-        check_box("continues_in", lipschitz.continues_in, width)
+    width, claims = batch.width, lipschitz.claims()
+    for name in claims.keys() & {"continues_in", "holds_in"}:
+        check_box(name, claims[name], width)
+    inputs = width + (batch.actions.shape[1] if batch.continuous else 0)
+    for name, shape in (
+        ("curvature", (width, inputs, inputs)),
+        ("reward_curvature", (inputs, inputs)),
+    ):
+        if name in claims and np.shape(claims[name]) != shape:
+            raise ValueError(
+                f"{name} has shape {np.shape(claims[name])}; pass {shape}, for a state of {width} "
+                f"coordinates followed by {inputs - width} of a continuous action."
+            )
     scale, slopes = lipschitz.scale, lipschitz.slopes
     if scale is not None and len(scale) not in (1, width):
         raise ValueError(f"scale has {len(scale)} entries; pass one per coordinate, so {width}.")

@@ -2,30 +2,39 @@
 
 import numpy as np
 
+from minmax_agent.claims.declared import Claims
 from minmax_agent.claims.premises import Premises
 from minmax_agent.claims.step import TOLERATED
+from minmax_agent.data.batch import Batch
+from minmax_agent.errors import OptionError
 from minmax_agent.runtime.digits import rounded_up
 
 
-def check_ends(premises: Premises) -> None:
-    if premises.lipschitz.continues_in is None and premises.terminated.any():
-        raise ValueError(
-            f"Row {premises.terminated.argmax()} is terminated, and constants do not describe "
+def check_ends(batch: Batch, lipschitz: Claims) -> None:
+    if lipschitz.continues_in is None and batch.terminated.any():
+        raise OptionError(
+            f"Row {batch.terminated.argmax()} is terminated, and constants do not describe "
             "where episodes end. Declare Lipschitz(continues_in=(low, high)) and use "
-            'method="feedback", or leave out lipschitz for a policy with no proof.'
+            'method="feedback", or leave out lipschitz for a policy with no proof.',
+            "continues_in",
+            "method",
         )
 
 
-def check_reward_range(premises: Premises) -> None:
+def check_reward_range(batch: Batch, premises: Premises) -> None:
+    """It is claimed everywhere, so rows outside `holds_in` test it too."""
     if premises.lipschitz.reward_range is None:
         return
     low, high = premises.lipschitz.reward_range
-    excess = np.maximum(low - premises.rewards, premises.rewards - high)
+    rewards = batch.rewards.astype(np.float64)
+    excess = np.maximum(low - rewards, rewards - high)
     row = excess.argmax()
-    if excess[row] > premises.step_with(TOLERATED).reward.error:
-        raise ValueError(
-            f"Row {row} has the reward {premises.rewards[row]}, outside "
-            f"reward_range={(low, high)}; widen the range to hold it."
+    rounding = batch.precision[1] * max(abs(rewards[row]) - premises.reward_size, 0)
+    if excess[row] > premises.step_with(TOLERATED).reward.error + rounding:
+        raise OptionError(
+            f"Row {row} has the reward {rewards[row]}, outside "
+            f"reward_range={(low, high)}; widen the range to hold it.",
+            "reward_range",
         )
 
 
@@ -44,8 +53,9 @@ def check_continues_in(premises: Premises) -> None:
         return
     row = int(np.nanargmax(misses))
     needed = premises.lipschitz.state_error + misses[row]
-    raise ValueError(
-        f"The data contradict continues_in={box}. Row {row} is {'' if ended[row] else 'not '}"
+    raise OptionError(
+        f"The data contradict continues_in={box}. Row {premises.rows[row]} is "
+        f"{'' if ended[row] else 'not '}"
         f"terminated, yet its next state {(states[row] * premises.scale).tolist()} is "
         f"{'inside' if ended[row] else 'outside'} that box. Pass the box that episodes end on "
         "leaving, and mark time limits as truncated"
@@ -53,5 +63,7 @@ def check_continues_in(premises: Premises) -> None:
             f"; or state_error={rounded_up(needed)} if the log is noisy."
             if needed < np.inf
             else "."
-        )
+        ),
+        "continues_in",
+        "state_error",
     )

@@ -5,6 +5,7 @@ import numpy as np
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.claims.premises import Group, Premises
 from minmax_agent.claims.step import TOLERATED
+from minmax_agent.errors import OptionError
 from minmax_agent.geometry.pairs import some_pairs
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.runtime.digits import rounded_up
@@ -43,12 +44,15 @@ def check_slopes(premises: Premises, budget: float) -> None:
 
 def _too_steep(
     premises: Premises, i: int, rows: Ints, apart: Floats, gap: float, needed: float
-) -> ValueError:
+) -> OptionError:
     slopes = list((premises.lipschitz.slopes or ())[i])
-    return ValueError(
-        f"The data contradict slopes[{i}]={slopes}. Rows {rows[0]} and {rows[1]} take the action "
-        f"{premises.labels[premises.actions[rows[0]]].item()!r} in states {apart.tolist()} apart, "
-        f"so their changes of coordinate {i} may differ by {apart @ slopes:.6g}, and they differ "
-        f"by {gap:.6g}. Raise that row of slopes, or pass state_error={rounded_up(needed)} or "
-        "more if the log is noisy or rounded."
+    first, second = premises.rows[rows]
+    return OptionError(
+        f"The data contradict slopes[{i}]={slopes}. Rows {first} and {second} take the action "
+        f"{premises.labels[premises.actions[rows[0]]].tolist()!r} in states {apart.tolist()} "
+        f"apart, so their changes of coordinate {i} may differ by {apart @ slopes:.6g}, and they "
+        f"differ by {gap:.6g}. Raise that row of slopes, or pass state_error={rounded_up(needed)} "
+        "or more if the log is noisy.",
+        "slopes",
+        "state_error",
     )

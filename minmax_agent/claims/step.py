@@ -60,6 +60,7 @@ class StepLimits(NamedTuple):
     reward: Limit
     slopes: Floats | None  # (d, d) of the drift g(x) = f(x) − x, in the user's units
     scale: Floats  # (d,)
+    observation_error: float = 0.0  # at run time, for a prover whose policy acts on observations
 
     @property
     def drift_errors(self) -> Floats:
@@ -68,8 +69,9 @@ class StepLimits(NamedTuple):
         return self.dynamics.state_error * (2 * self.scale + self.slopes @ self.scale)
 
     def spread(self, halves: Floats) -> Floats:
-        """(n, d) how far a next state can be from f at the centre of a box of such half-widths."""
-        spread = drop(self.dynamics.slope, np.sqrt(np.vecdot(halves, halves))[:, None])
+        """(n, d) how far a next state is from f at the centre of the box of an observation."""
+        lengths, halves = np.sqrt(np.vecdot(halves, halves)), halves + self.observation_error
+        spread = drop(self.dynamics.slope, lengths[:, None] + self.observation_error)
         if self.slopes is not None:
             slopes = self.slopes * self.scale / self.scale[:, None]
             spread = np.minimum(spread, halves + np.einsum("nj,ij->ni", halves, slopes))

@@ -26,6 +26,12 @@ def fit(
     horizon: options.Horizon = None,
     gamma: options.Gamma = None,
     replan: Annotated[bool, option("Plan again at every step.", None, "--replan")] = False,
+    search_budget: Annotated[int | None, option("The bounds that a search may try.", "N")] = None,
+    solver_seconds: Annotated[float | None, option("A solver's time limit.", "S")] = None,
+    region: Annotated[
+        tuple[str, str] | None, option("The corners of the box to cut into cells.", "X,X X,X")
+    ] = None,
+    memory_budget: Annotated[float | None, option("The bytes for those cells.", "B")] = None,
     seed: options.Seed = 0,
     force: options.Force = False,
     as_json: options.AsJson = False,
@@ -39,9 +45,17 @@ def fit(
       minmax fit batch.npz --output agent.npz
     """
     options.check_outputs(force, output)
-    if method == "fqi" and (lipschitz or replan):
+    settings = {
+        "replan": replan or None,
+        "search_budget": search_budget,
+        "time_limit": solver_seconds,
+        "region": region and [values.vector("--region", corner) for corner in region],
+        "memory_budget": memory_budget,
+    }
+    given = {name: value for name, value in settings.items() if value is not None}
+    if method == "fqi" and (lipschitz or given):
         raise ValueError("FQI takes no constants and makes no plan; leave those options out.")
-    agent = new_agent(method, horizon, gamma, lipschitz, seed, replan)
+    agent = new_agent(method, horizon, gamma, lipschitz, seed, **given)
     batch, start = read(), time.perf_counter()
     agent.fit(batch)
     seconds = time.perf_counter() - start
@@ -54,8 +68,11 @@ def fit(
         "transitions": len(batch),
         "dropped": batch.dropped,
         "fit_seconds": seconds,
+        "findings": agent.findings(),
     }
-    show(result, f"Fitted {agent.method} on {batch} in {seconds:.2f} s; saved {output}", as_json)
+    lines = [f"Fitted {agent.method} on {batch!r} in {seconds:.2f} s; saved {output}"]
+    lines += [facts(found.items())] if (found := agent.findings()) else []
+    show(result, "\n".join(lines), as_json)
 
 
 def plan(
@@ -71,17 +88,17 @@ def plan(
     Example:
       minmax plan agent.npz --start 0.01,0,0.02,0
     """
-    from minmax_agent.agents.minmax import MinMaxAgent
     from minmax_agent.agents.saving import load_agent
     from minmax_agent.runtime.digits import rounded_up
 
     loaded = load_agent(agent)
     state = values.one_start(start, loaded.batch)
     found = loaded.plan(state, steps)
-    names = ("actions", "lower", "proved_by", "estimate", "optimal", "transitions")
-    result, text = {name: getattr(found, name) for name in names}, repr(found)
+    names = ("actions", "lower", "proved_by", "estimate", "optimal", "transitions", "lost")
+    result = {name: getattr(found, name) for name in (*names, "checked_all_pairs")}
+    text = repr(found)
     if upper:
-        result["upper"] = loaded.upper_bound(state) if isinstance(loaded, MinMaxAgent) else math.inf
+        result["upper"] = loaded.upper_bound(state)
         text += f"\n  upper     {rounded_up(result['upper'])} (no policy earns more)"
     show(result, text, as_json)
 
@@ -141,11 +158,11 @@ def new_agent(
     gamma: float | None,
     lipschitz: "Lipschitz | None",
     seed: int = 0,
-    replan: bool = False,
+    **settings: Any,
 ) -> "Agent":
     from minmax_agent.agents.fqi import FQIAgent
     from minmax_agent.agents.minmax import MinMaxAgent
 
     if method == "fqi":
         return FQIAgent(horizon, gamma=gamma, seed=seed)
-    return MinMaxAgent(horizon, lipschitz, method=method, gamma=gamma, replan=replan, seed=seed)
+    return MinMaxAgent(horizon, lipschitz, method=method, gamma=gamma, seed=seed, **settings)

@@ -23,6 +23,13 @@ def constants(
         tuple[str, str] | None,
         option("The corners of the box that episodes end outside.", "X,X X,X"),
     ] = None,
+    holds_in: Annotated[
+        tuple[str, str] | None,
+        option("The corners of the box in which the claims are made.", "X,X X,X"),
+    ] = None,
+    check_all_pairs: Annotated[
+        bool, option("Test the claims on every pair of rows.", None, "--check-all-pairs")
+    ] = False,
     slopes: Annotated[
         str | None, option("Bounds on the slopes of f(x) - x, row by row.", "'A,B;C,D'")
     ] = None,
@@ -37,6 +44,8 @@ def constants(
         "state_error": state_error,
         "reward_error": reward_error,
         "continues_in": continues_in and [values.vector("--continues-in", x) for x in continues_in],
+        "holds_in": holds_in and [values.vector("--holds-in", x) for x in holds_in],
+        "check_all_pairs": check_all_pairs or None,
         "slopes": slopes and [values.vector("--slopes", row) for row in slopes.split(";")],
     }
     claims = {} if constants_of is None else _declared(constants_of).claims()

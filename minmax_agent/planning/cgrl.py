@@ -4,14 +4,17 @@ W does not depend on the start, so one fit serves all starts.
 """
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
-from minmax_agent.bounds.sequences.cgrl import CLAIMS, endless_stage, stage_table
+from minmax_agent.bounds.sequences.cgrl import CLAIMS, endless_stage, observation_loss, stage_table
+from minmax_agent.bounds.sequences.containment import Containment, depths
 from minmax_agent.bounds.sequences.fixed_point import settle
-from minmax_agent.geometry.envelope import Cones, envelope, raise_cones
+from minmax_agent.errors import OptionError
+from minmax_agent.geometry.envelope import Cones, drop, envelope, raise_cones
 from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.models.rollout import (
@@ -23,7 +26,7 @@ from minmax_agent.models.rollout import (
     step_weights,
 )
 from minmax_agent.planning.open_loop import OpenLoop, Sequences
-from minmax_agent.planning.protocol import ClosedLoop, Problem, stored
+from minmax_agent.planning.protocol import ClosedLoop, Floors, Problem, stored
 from minmax_agent.runtime.memory import require_memory
 from minmax_agent.runtime.progress import track
 
@@ -45,6 +48,20 @@ class _Transitions:
     def next_states(self) -> Sweep:
         return Sweep(self.premises.next_states.take(self.tree.order, axis=0), repeated=True)
 
+    def shortfalls(self, horizon: int) -> Floats:
+        """(n,) how much nearer to the edge of `holds_in` each next state is than is likely safe.
+
+        A plan that hugs the edge cannot be proved to stay inside. No proof rests on this.
+        """
+        premises, flat = self.premises, raise_cones(self.tree, np.zeros(len(self.rewards)))
+        reached = premises.next_states[self.tree.order]
+        gap = -np.median(envelope(flat, 1.0, reached)[0])
+        with np.errstate(over="ignore"):
+            growth = (premises.step.dynamics.slope ** np.arange(horizon - 1)).sum()
+        found = depths(premises, premises.box("holds_in"), reached)
+        margin = min(float(drop(growth, premises.step.dynamics.radius(3 * gap))), found.max() / 2)
+        return np.maximum(margin - found, 0)
+
     def best(self, cones: Cones, slope: float, states: Floats) -> tuple[Floats, Ints]:
         return envelope(cones, slope, self.premises.scaled(states))
 
@@ -62,7 +79,7 @@ class Cgrl(OpenLoop):
 
     @classmethod
     def fit(cls, problem: Problem) -> Self:
-        horizon, count = problem.required_horizon("cgrl"), len(problem.batch)
+        horizon, count = problem.required_horizon("cgrl"), len(problem.premises().batch)
         require_memory(
             count * (12 * horizon + 80 * problem.batch.width + 100),
             f"A fit of {count:,} transitions with horizon={horizon:,}",
@@ -74,6 +91,10 @@ class Cgrl(OpenLoop):
         planner = cls(problem, transitions, heights, successors)
         slopes, margins = planner._stages
         np.subtract(transitions.rewards, margins[:, None], out=heights)
+        if transitions.premises.lipschitz.confined:
+            shortfalls = transitions.shortfalls(horizon)
+            for row in range(1, horizon):  # steeper than any gain from nearing the edge
+                heights[row] -= drop(2 * slopes[row], shortfalls)
         sweep, step = transitions.next_states(), max(_SWEPT_AT_ONCE // count, 1)
         for a in track(range(0, horizon - 1, step), "Fitting CGRL"):
             b = min(a + step, horizon - 1)
@@ -88,7 +109,7 @@ class Cgrl(OpenLoop):
 
     @classmethod
     def restore(cls, problem: Problem, arrays: Mapping[str, Array]) -> Self:
-        horizon, count = problem.required_horizon("cgrl"), len(problem.batch)
+        horizon, count = problem.required_horizon("cgrl"), len(problem.premises().batch)
         transitions = _Transitions(problem)
         # A file lists its own order, so that it outlives any change in how trees are built.
         order = stored(arrays, "order", (count,), below=count)
@@ -136,7 +157,7 @@ class EndlessCgrl(ClosedLoop):
             later, winners = sweep.over(raise_cones(transitions.tree, heights), stage.slope)
             return stage.heights(transitions.rewards, gamma, later)[None], winners[None]
 
-        return cls(problem, transitions, settle(improve, len(problem.batch), gamma))
+        return cls(problem, transitions, settle(improve, len(problem.premises().batch), gamma))
 
     def arrays(self) -> dict[str, Array]:
         return {"heights": self._cones.heights[np.argsort(self._transitions.tree.order)]}
@@ -144,7 +165,7 @@ class EndlessCgrl(ClosedLoop):
     @classmethod
     def restore(cls, problem: Problem, arrays: Mapping[str, Array]) -> Self:
         transitions = _stable_transitions(problem)
-        heights = stored(arrays, "heights", (len(problem.batch),))
+        heights = stored(arrays, "heights", (len(problem.premises().batch),))
         return cls(problem, transitions, heights[transitions.tree.order])
 
     def act(self, states: Floats, steps_left: Ints | None) -> Ints:
@@ -153,6 +174,23 @@ class EndlessCgrl(ClosedLoop):
 
     def lower(self, states: Floats) -> Floats:
         return self._transitions.best(self._cones, self._slope, states)[0]
+
+    def proofs(self, states: Floats, precision: float) -> Floors:
+        premises, gamma = self._transitions.premises, self._problem.gamma
+        starts = premises.scaled(states)
+        lower = self.lower(states) - observation_loss(
+            premises, starts, precision, None, gamma, True
+        )
+        if not premises.lipschitz.confined:
+            return Floors.of(lower)
+        inside = self._containment.holds(starts, premises.observation_errors(starts, precision))
+        lost = np.where(inside, "", 'the state may leave holds_in; try method="feedback"')
+        return Floors.of(np.where(inside, lower, -np.inf), lost)
+
+    @cached_property
+    def _containment(self) -> Containment:
+        premises = self._transitions.premises
+        return Containment(premises, premises.box("holds_in"), None)
 
     def estimate(self, states: Floats) -> Floats:
         gamma, model = self._problem.gamma, in_model(self._problem.nearest_model)
@@ -165,10 +203,14 @@ class EndlessCgrl(ClosedLoop):
 
 
 def _stable_transitions(problem: Problem) -> _Transitions:
+    CLAIMS.check(problem.premises().lipschitz, "cgrl")
     growth = problem.gamma * problem.premises().step.dynamics.slope
     if growth >= 1:
-        raise ValueError(
+        raise OptionError(
             f"gamma × dynamics is {growth:g}, and CGRL with no horizon needs it below 1; "
-            'pass a horizon, a smaller gamma, or method="feedback".'
+            'pass a horizon, a smaller gamma, or method="feedback".',
+            "horizon",
+            "gamma",
+            "method",
         )
     return _Transitions(problem)

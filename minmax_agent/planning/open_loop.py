@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Floats, Ints
-from minmax_agent.bounds.sequences.cgrl import CLAIMS
-from minmax_agent.bounds.sequences.prover import TIME_LIMIT
+from minmax_agent.bounds.sequences.cgrl import CLAIMS, observation_loss
+from minmax_agent.bounds.sequences.prover import TIME_LIMIT, Prover
 from minmax_agent.models.rollout import (
     estimate_returns,
     in_model,
@@ -25,7 +25,7 @@ class Sequences(NamedTuple):
     actions: Ints  # (n, steps)
     lower: Floats  # (n,) a proof
     starts: Floats  # (n, d)
-    transitions: Ints  # (n, steps) the batch rows that each stage leans on most
+    transitions: Ints  # (n, steps) the rows of the premises that each stage leans on most
     optimal: Flags  # (n,) false where a search was cut short
     proved_by: Array  # (n,) strings: the method whose bound `lower` is
 
@@ -71,13 +71,31 @@ class SequencePlans(Plans):
             rows, left = played == step, actions.shape[1] - step
             rest = self.planner.sequences(states[rows], left, actions[rows, step:])
             actions[rows, step:], transitions[rows, step:] = rest.actions, rest.transitions
-        return replace(self, found=self.found._replace(actions=actions, transitions=transitions))
+        found = self.found._replace(actions=actions, transitions=transitions)
+        return replace(self, found=found)
 
     def actions(self) -> Array:
         return self.found.actions
 
-    def floors(self) -> Floors:
-        return Floors(self.found.lower, self.found.proved_by, self.found.optimal)
+    def floors(self, precision: float) -> Floors:
+        problem, found, premises = self.problem, self.found, self.problem.premises()
+        starts = premises.scaled(found.starts)
+        if premises.lipschitz.confined:
+            return self._confined(starts, premises.observation_errors(starts, precision))
+        objective = problem.horizon, problem.gamma, problem.replan
+        lower = found.lower - observation_loss(premises, starts, precision, *objective)
+        return Floors.of(lower)._replace(proved_by=found.proved_by, optimal=found.optimal)
+
+    def _confined(self, starts: Floats, errors: Floats) -> Floors:
+        """Planners ignore the edge of `holds_in`, or only shun it, so each plan is proved anew."""
+        premises, (method, seconds) = self.problem.premises(), self.planner.sequence_prover
+        proved = []
+        for row, (start, error) in enumerate(zip(starts, errors.tolist(), strict=True)):
+            prover = Prover(premises, start, self.found.actions[row], self.problem.gamma, error)
+            proof = prover.prove(method, 1.0, seconds)
+            optimal = self.found.optimal[row] and not prover.lost
+            proved.append((proof.value, proof.method, optimal, prover.lost))
+        return Floors(*map(np.array, zip(*proved, strict=True)))
 
     def estimate(self) -> Floats:
         problem, (actions, _, starts, *_) = self.problem, self.found
@@ -86,7 +104,7 @@ class SequencePlans(Plans):
         return estimate_returns(model, open_loop(actions), starts, weights)
 
     def transitions(self) -> Ints:
-        return self.found.transitions.copy()
+        return self.problem.premises().rows[self.found.transitions]
 
     def notes(self, row: int, proved: bool) -> list[tuple[str, str]]:
         hint = "hint", 'open-loop errors grow too fast here; try method="feedback"'

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from minmax_agent.arguments import MAX_HORIZON, check_count
 from minmax_agent.arrays import Array, Flags, Floats, Ints
@@ -20,6 +21,7 @@ from minmax_agent.claims.declared import Requirements
 from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.claims.premises import Premises
 from minmax_agent.data.batch import Batch
+from minmax_agent.errors import OptionError
 from minmax_agent.models.nearest import NearestModel
 
 FORECAST_STEPS = 100  # of an endless policy, unless `plan` is given `steps`
@@ -35,6 +37,7 @@ class Problem:
     lipschitz: Lipschitz | None = None
     seed: int = 0
     options: Mapping[str, Any] = field(default_factory=dict)
+    replan: bool = False
     _checked: list[Premises] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def premises(self) -> Premises:
@@ -48,13 +51,15 @@ class Problem:
     def nearest_model(self) -> NearestModel:
         """For the estimates of a method with constants."""
         premises = self.premises()
-        return NearestModel(self.batch, premises.scale, min(premises.step.dynamics.slope, 1.0))
+        return NearestModel(premises.batch, premises.scale, min(premises.step.dynamics.slope, 1.0))
 
     def required_horizon(self, method: str) -> int:
         if self.horizon is None:
-            raise ValueError(
+            raise OptionError(
                 f"horizon is None, and {method!r} needs one; "
-                'pass a horizon, or use method="cgrl" or "feedback".'
+                'pass a horizon, or use method="cgrl" or "feedback".',
+                "horizon",
+                "method",
             )
         return self.horizon
 
@@ -65,6 +70,13 @@ class Floors(NamedTuple):
     lower: Floats  # (n,)
     proved_by: Array  # (n,) strings: the method whose bound `lower` is, or "" for the agent's own
     optimal: Flags  # (n,) false where a search was cut short
+    lost: Array  # (n,) strings: where and why a proof stops, or ""
+
+    @classmethod
+    def of(cls, lower: Floats, lost: ArrayLike = "") -> Self:
+        """Floors by the agent's own method, which searched for nothing."""
+        count = len(lower)
+        return cls(lower, np.full(count, ""), np.ones(count, bool), np.broadcast_to(lost, count))
 
 
 class Plans(ABC):
@@ -89,8 +101,12 @@ class Plans(ABC):
         """(n, steps) the actions to be played, or a forecast of them."""
 
     @abstractmethod
-    def floors(self) -> Floors:
-        """The proofs."""
+    def floors(self, precision: float) -> Floors:
+        """The proofs, given the relative rounding of the observations."""
+
+    def upper(self, precision: float) -> Floats | None:
+        """(n,) proofs that these very plans earn no more, if the method has such."""
+        return None
 
     @abstractmethod
     def estimate(self) -> Floats:
@@ -108,8 +124,8 @@ class Plans(ABC):
 class Planner(ABC):
     """A fitted method.
 
-    Beyond these it may offer `act`, `q_values`, `distances`, `imitates`, `lower_over`, `upper`,
-    `grid` and `sequence_prover`. An agent looks for the one that it needs, whatever the class.
+    Beyond these it may offer `act`, `q_values`, `distances`, `imitates`, `lower_over`, `grid`,
+    `domain` and `sequence_prover`. An agent looks for the one that it needs, whatever the class.
     """
 
     claims: ClassVar[Requirements | None] = None  # None if it proves nothing
@@ -173,6 +189,14 @@ class ClosedLoop(Planner):
         """(n,) proofs: the policy earns at least this from each start."""
         return np.full(len(states), -np.inf)
 
+    def proofs(self, states: Floats, precision: float) -> Floors:
+        """`lower`, less whatever observations of that relative rounding cost."""
+        return Floors.of(self.lower(states))
+
+    def upper(self, states: Floats, precision: float = 0.0) -> Floats | None:
+        """(n,) proofs that the policy earns no more, if the method has such."""
+        return None
+
     @abstractmethod
     def estimate(self, states: Floats) -> Floats:
         """(n,) the returns that the data suggest. No proof."""
@@ -206,9 +230,11 @@ class Forecasts(Plans):
     def actions(self) -> Array:
         return self.planner.forecast(self.starts, self.steps)
 
-    def floors(self) -> Floors:
-        count = len(self.starts)
-        return Floors(self.planner.lower(self.starts), np.full(count, ""), np.ones(count, bool))
+    def floors(self, precision: float) -> Floors:
+        return self.planner.proofs(self.starts, precision)
+
+    def upper(self, precision: float) -> Floats | None:
+        return self.planner.upper(self.starts, precision)
 
     def estimate(self) -> Floats:
         return self.planner.estimate(self.starts)

@@ -50,7 +50,7 @@ def proved_return(
     mesh = np.meshgrid(*(np.linspace(low[j], high[j], _PIXELS) for j in shown))
     states = base.repeat(mesh[0].size, axis=0)
     states[:, shown] = np.column_stack([axis.ravel() for axis in mesh])
-    lower = np.ma.masked_less_equal(planner.lower(states), planner.trivial[0])
+    lower = np.ma.masked_less_equal(planner.proofs(states, 0.0).lower, planner.trivial[0])
 
     figure = Figure(figsize=(6, 4.6), layout="constrained")
     panel = figure.subplots()

@@ -86,7 +86,8 @@ def test_a_mask_gives_the_best_allowed_action(make):
     np.testing.assert_allclose(agent.q_values([0.0]), [1, 3, 2], atol=1e-6)
     masks = [[True, True, True], [True, False, True], [True, False, False]]
     assert agent.predict(states[:3], action_masks=masks)[0].tolist() == [2, 3, 0]
-    for bad in ([False] * 3, [True] * 4):
+    assert agent.predict([0.0], action_masks=[True, True, False, True])[0] == 3  # over 0 to 3
+    for bad in ([False] * 3, [True] * 2):
         with pytest.raises(ValueError, match=r"action_masks.*\[0, 2, 3\]"):
             agent.predict([0.0], action_masks=bad)
 

@@ -118,11 +118,16 @@ def test_bounded_errors_are_paid_for_exactly_in_the_worst_case(horizon, replan):
     batch = Batch([[-e]], [0], [e], [[e]])
     lipschitz = Lipschitz(0.5, 1, state_error=e, reward_error=e)
     agent = MinMaxAgent(horizon, lipschitz, gamma=gamma, replan=replan).fit(batch)
-    state, total = -1.0, 0.0
+    state, total = -1.0 - e, 0.0  # it is observed as -1
     for step in range(horizon or 400):
         state, total = state / 2 - e, total + gamma**step * (state - e)
     lower = agent.plan([-1.0]).lower
-    assert lower == pytest.approx(total) if horizon == 1 else total - 1 < lower < total
+    # Each later observation may cost 2·L·e more, where L is at most 1.82 and Σγ^t is 9.
+    assert (
+        lower == pytest.approx(total)
+        if horizon == 1
+        else total - 1 - 2 * e * 1.82 * 9 < lower < total
+    )
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -7,17 +7,37 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from minmax_agent.arguments import FLOAT32, precision_of
 from minmax_agent.arrays import Floats
 from minmax_agent.bounds.cells.pyramids import least_pyramids
 from minmax_agent.claims.premises import Premises
 from minmax_agent.claims.step import PADDED, StepLimits
-from minmax_agent.geometry.grid import Grid
+
+_NEGLIGIBLE = 1e-4  # of the region's shortest side: rounding that is cheap to allow for
 
 
-def padded_step(premises: Premises, grid: Grid) -> StepLimits:
-    """The claims, padded for the rounding of the batch's states and the grid's."""
-    corner = premises.scaled(np.maximum(np.abs(grid.low), np.abs(grid.high))[None])
-    return premises.step_with(PADDED, float(np.linalg.norm(corner)))
+def covered_precision(premises: Premises, low: Floats, high: Floats) -> float:
+    """The relative rounding of observations that a proof over this region allows for.
+
+    It is float32's, unless that would loosen the proof of a region far from the origin.
+    """
+    sides = (high - low) / premises.scale
+    cheap = FLOAT32 * _size(premises, low, high) <= _NEGLIGIBLE * sides.min(
+        where=sides > 0, initial=np.inf
+    )
+    logged = premises.batch.precision[0] >= FLOAT32
+    return max(FLOAT32 * (cheap or logged), precision_of(premises.batch.observations))
+
+
+def padded_step(premises: Premises, low: Floats, high: Floats) -> StepLimits:
+    """The claims over a region, with rounding and the error of its observations allowed for."""
+    size = _size(premises, low, high)
+    error = premises.lipschitz.state_error + covered_precision(premises, low, high) * size
+    return premises.step_with(PADDED, size)._replace(observation_error=error)
+
+
+def _size(premises: Premises, low: Floats, high: Floats) -> float:
+    return float(np.linalg.norm(premises.scaled(np.maximum(np.abs(low), np.abs(high))[None])))
 
 
 def drift_bounds(

@@ -30,7 +30,7 @@ _MOST_GAPS = 127  # along one axis of a lattice
 
 
 class Drifts(NamedTuple):
-    """Ceilings on −g_i and g_i, disturbances included, at the nodes of an even lattice per i."""
+    """Ceilings on −g_i and g_i, with every error, at the nodes of an even lattice per i."""
 
     ceilings: Floats  # (actions, nodes, 2), the lattices one after another
     offsets: Ints  # (d,) where each lattice starts
@@ -87,18 +87,20 @@ class InvariantSet(NamedTuple):
 
 def tabulate_drifts(premises: Premises, grid: Grid) -> Drifts:
     """Lattices over the grid's region, with about as many nodes in all as it has cells."""
-    step = padded_step(premises, grid)
-    slopes, error = step.slopes, step.dynamics.error
+    step = padded_step(premises, grid.low, grid.high)
+    slopes, scale = step.slopes, premises.scale
     assert slopes is not None
+    # Between two observations lie a disturbance, their errors, and the first one's effect on g.
+    errors = step.dynamics.error * scale + step.observation_error * (2 * scale + slopes @ scale)
     steep = np.maximum((slopes > 0).sum(axis=1), 1)
     gaps = np.clip((grid.size / len(slopes)) ** (1 / steep) - 1, 1, _MOST_GAPS).astype(np.int64)
     tables = []
     for i, count in enumerate(gaps):
         axes = list(np.linspace(grid.low, grid.high, count + 1).T)
         bounds = [drift_bounds(premises, u, i, axes, step) for u in range(len(premises.labels))]
-        tables.append(np.reshape(bounds, (len(bounds), 2, -1)) + error * premises.scale[i])
+        tables.append(np.reshape(bounds, (len(bounds), 2, -1)) + errors[i])
     ceilings = np.ascontiguousarray(np.concatenate(tables, axis=2).transpose(0, 2, 1))
-    pads = 64 * step.dynamics.rounding * (premises.scale + slopes @ premises.scale)
+    pads = 64 * step.dynamics.rounding * (scale + slopes @ scale)
     return Drifts.of(ceilings, gaps, slopes, pads)
 
 

@@ -1,8 +1,9 @@
 """What one step can do from anywhere in a cell, for each action: proofs.
 
-A cell has the centre c, and δ_k is its greatest distance from x_k. By `claims/step.py`, the reward
-and the next state lie within their radii at δ_k. Besides, f(c) lies in the box that the nearest
-transitions and `drift.py` leave, and the next state within the cell's spread of that box.
+A cell holds an observation, and δ_k is the greatest distance of the true state from x_k. By
+`claims/step.py`, the reward and the next state lie within their radii at δ_k. Besides, f at the
+cell's centre lies in the box that the nearest transitions and `drift.py` leave, and the next state
+within the cell's spread of that box. The next observation is off by its own error.
 """
 
 import math
@@ -17,6 +18,7 @@ from minmax_agent.bounds.cells.cubes import cover, strips, trim
 from minmax_agent.bounds.cells.drift import drift_bounds, padded_step
 from minmax_agent.claims.declared import Requirements
 from minmax_agent.claims.premises import Premises
+from minmax_agent.errors import OptionError
 from minmax_agent.geometry.envelope import raise_cones
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.geometry.neighbours import nearest
@@ -25,7 +27,9 @@ from minmax_agent.geometry.tree import build_tree
 from minmax_agent.runtime.progress import track
 from minmax_agent.runtime.threads import run_chunks
 
-CLAIMS = Requirements(("dynamics", "reward"), ("reward_range", "continues_in", "slopes"))
+CLAIMS = Requirements(
+    ("dynamics", "reward"), ("reward_range", "continues_in", "slopes", "holds_in")
+)
 
 # What a step may do, as bits: reach a cell, end the episode, go on outside the region.
 STAYS, ENDS, LEAVES = 1, 2, 4
@@ -81,7 +85,7 @@ class _ActionSteps:
     def __init__(self, premises: Premises, grid: Grid, action: int, signs: tuple[float, ...]):
         self._premises, self._grid, self._action = premises, grid, action
         self._group = group = premises.groups[action]
-        self._step = padded_step(premises, grid)
+        self._step = padded_step(premises, grid.low, grid.high)
         self._cones = {sign: raise_cones(group.tree, sign * group.rewards) for sign in signs}
         self._drifts = [
             np.broadcast_to(
@@ -106,15 +110,15 @@ class _ActionSteps:
         distances, chosen = nearest(self._tree, centres, _NEIGHBOURS)
         radii = self._step.dynamics.mean_radius(distances) + self._unknown
         low, high = self._images(places, centres, BallSets(self._next_states, chosen, radii))
-        spread = self._step.spread(halves)
+        spread, error = self._step.spread(halves), self._step.observation_error
         flags, boxes = _landing(
-            self._premises, grid, (low - spread) * scale, (high + spread) * scale
+            self._premises, grid, (low - spread) * scale, (high + spread) * scale, error * scale
         )
 
         levels, trims = cover(grid, boxes), np.empty((len(places), 0, 2), dtype=np.uint8)
         if strips(width):
-            radii = self._step.dynamics.radius(self._farthest(chosen, centres, halves))
-            balls = BallSets(self._next_states, chosen, radii + self._unknown)
+            radii = self._step.dynamics.radius(self._farthest(chosen, centres, halves) + error)
+            balls = BallSets(self._next_states, chosen, radii + (error + self._unknown))
             trims = trim(grid, scale, boxes, levels, balls)
         return CellSteps(rewards, flags, boxes, levels, trims, self._rows[chosen[:, 0]])
 
@@ -131,7 +135,7 @@ class _ActionSteps:
         limit = self._step.reward._replace(error=premises.reward_error)
         _, best = Sweep(centres, np.arange(len(centres))).over(self._cones[sign], limit.slope)
         farthest = np.linalg.norm(np.abs(centres - group.states[best]) + halves, axis=1)
-        least = sign * group.rewards[best] - limit.radius(farthest)
+        least = sign * group.rewards[best] - limit.radius(farthest + self._step.observation_error)
         declared = sign * np.array(premises.lipschitz.reward_range or (-math.inf, math.inf))
         clipped: Floats = np.clip(least, declared.min(), declared.max())
         return clipped
@@ -147,16 +151,20 @@ class _ActionSteps:
         if (low > high).any():
             state = centres[(low > high).any(axis=1).argmax()] * scale
             claims = "dynamics or slopes" if self._drifts else "dynamics"
-            raise ValueError(
+            raise OptionError(
                 f"The data contradict {claims}: no next state of {state.tolist()} under the action "
-                f"{self._premises.labels[self._action].item()!r} fits all the transitions near it. "
-                f"Raise {claims}, or state_error if the log is noisy or rounded."
+                f"{self._premises.labels[self._action].tolist()!r} fits all the transitions near "
+                f"it. Raise {claims}, or state_error if the log is noisy.",
+                *claims.split(" or "),
+                "state_error",
             )
         return low, high
 
 
-def _landing(premises: Premises, grid: Grid, low: Floats, high: Floats) -> tuple[Array, Ints]:
-    """The flags of the next states from `low` to `high`, and the places that they may reach.
+def _landing(
+    premises: Premises, grid: Grid, low: Floats, high: Floats, errors: Floats
+) -> tuple[Array, Ints]:
+    """The flags of the next states from `low` to `high`, and where they may be observed.
 
     A step that may leave the region is given no cells, since none is worth less than the outside.
     """
@@ -164,6 +172,8 @@ def _landing(premises: Premises, grid: Grid, low: Floats, high: Floats) -> tuple
     ends = ((low < first) | (high > last)).any(axis=1)
     low, high = np.maximum(low, first), np.minimum(high, last)
     goes_on = ~(low > high).any(axis=1)
+    # The policy moves an observation back into the box in which the episode went on.
+    low, high = np.maximum(low - errors, first), np.minimum(high + errors, last)
     stays = goes_on & ((low >= grid.low) & (high <= grid.high)).all(axis=1)
     flags = np.asarray(STAYS * stays + ENDS * ends + LEAVES * (goes_on & ~stays))
     boxes = np.stack([grid.places(low), grid.places(high)], axis=1)

@@ -18,7 +18,8 @@ from minmax_agent.geometry.envelope import drop, envelope, raise_cones
 from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.runtime.progress import track
 
-CLAIMS = Requirements(("dynamics", "reward"), ("reward_range",))  # of every bound on a sequence
+# Those of every bound in this package.
+CLAIMS = Requirements(("dynamics", "reward"), ("reward_range", "holds_in"))
 
 
 class Stage(NamedTuple):
@@ -55,6 +56,40 @@ def endless_stage(premises: Premises, gamma: float) -> Stage:
     """The limit of the stages, which needs γ·L_f < 1."""
     limit = premises.step.reward.slope / (1 - gamma * premises.step.dynamics.slope)
     return Stage(limit, float(_margins(premises, gamma, limit)))
+
+
+def observation_loss(
+    premises: Premises,
+    states: Floats,
+    precision: float,
+    horizon: int | None,
+    gamma: float,
+    replans: bool,
+) -> Floats:
+    """(n,) what errors in the observations can cost a bound from (n, d) scaled starts.
+
+    With N steps left, a return is L_N-Lipschitz in the state. So the start's error costs L_T times
+    itself. Each later choice from an observation costs 2·L_N times its error, since the chosen plan
+    can be overrated by that much and the best one underrated.
+    """
+    lengths, error = np.linalg.norm(states, axis=1), premises.lipschitz.state_error
+    if not error and not precision:
+        return np.zeros(len(states))
+    dynamics, size = premises.step.dynamics, premises.state_size
+    # Rounding is relative, and a state's length grows to at most L_f times itself plus this.
+    growth = size + float(dynamics.radius(size))
+    if horizon is None:
+        slope, gain = endless_stage(premises, gamma).slope, gamma * dynamics.slope
+        later = (gain * lengths + gamma * growth / (1 - gamma)) / (1 - gain)
+        errors = error * (1 + gamma) / (1 - gamma) + precision * (lengths + 2 * later)
+        return drop(slope, errors)
+    slopes = stage_table(premises, horizon, gamma)[0, ::-1]
+    loss = drop(slopes[0], error + precision * lengths)
+    for step in range(1, horizon if replans and gamma else 0):
+        with np.errstate(over="ignore"):
+            lengths = drop(dynamics.slope, lengths) + growth
+            loss += drop(slopes[step], drop(2 * gamma**step, error + drop(precision, lengths)))
+    return loss
 
 
 def cgrl_bound(

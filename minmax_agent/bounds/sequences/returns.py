@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minmax_agent.arguments import as_states, check_choice, check_horizon, check_size
+from minmax_agent.arguments import check_choice, check_horizon, check_size, precision_of
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.bounds.sequences.prover import METHODS, TIME_LIMIT, Proof, Prover, check_reach
-from minmax_agent.claims.consistency import checked_premises
+from minmax_agent.claims.consistency import SAMPLED, checked_premises
 from minmax_agent.claims.horizon import return_range
 from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.claims.premises import Premises
 from minmax_agent.data.batch import Batch, check_batch
-from minmax_agent.data.labels import find_labels
+from minmax_agent.errors import OptionError
 from minmax_agent.runtime.digits import rounded_down, rounded_up
 
 
@@ -37,6 +37,8 @@ class Bounds:
             for where that gained nothing, "reward_range" for a trivial bound, or "nothing".
         complete: false if a solver failed or ran out of time. The bounds hold all the same.
         worst_case: for "exact", the worst trajectory found, if any.
+        lost: at which step and why the proof gives way to `reward_range`, or None.
+        checked_all_pairs: false if the claims were tested on a sample of the pairs of rows.
     """
 
     lower: float
@@ -45,6 +47,8 @@ class Bounds:
     upper_proved_by: str
     complete: bool
     worst_case: Trajectory | None
+    lost: str | None
+    checked_all_pairs: bool
 
     @property
     def gap(self) -> float:
@@ -61,6 +65,10 @@ class Bounds:
             lines.append(f"  worst case  {self.worst_case.total:.6g} found, gap {self.gap:.3g}")
         if not self.complete:
             lines.append("  solver      stopped early: the bounds hold, and may be loose")
+        if self.lost:
+            lines.append(f"  lost        {self.lost}")
+        if not self.checked_all_pairs:
+            lines.append(f"  checked     {SAMPLED}")
         return "\n".join(lines)
 
 
@@ -69,12 +77,12 @@ def bound_return(
     x0: ArrayLike,
     actions: ArrayLike,
     lipschitz: Lipschitz,
-    method: str = "cgrl",
+    method: str = "trust-region",
     *,
     gamma: float | None = None,
     time_limit: float | None = None,
 ) -> Bounds:
-    """Prove a floor and a ceiling on the return of `actions`, played from `x0`.
+    """Prove a floor and a ceiling on the return of `actions`, played from the observation `x0`.
 
     Args:
         actions: (T,) labels of the batch.
@@ -84,7 +92,7 @@ def bound_return(
     """
     check_choice("method", method, METHODS)
     check_batch(batch)
-    states, _ = as_states("x0", x0, batch.observation_shape)
+    states, _ = batch.to_states(x0, "x0")
     if len(states) > 1:
         raise ValueError(f"x0 holds {len(states)} states; pass one, or use evaluate_offline.")
     indices = action_indices(batch, actions)
@@ -92,15 +100,15 @@ def bound_return(
     seconds = TIME_LIMIT if time_limit is None else check_size("time_limit", time_limit)
     premises = checked_premises(batch, lipschitz)
     check_reach(premises, method, len(indices))
-    return sequence_bounds(premises, states[0], indices, gamma, method, seconds)
+    return sequence_bounds(premises, states[0], indices, gamma, method, seconds, precision_of(x0))
 
 
 def action_indices(batch: Batch, actions: ArrayLike, name: str = "actions") -> Ints:
     """(T,) the place of each action of a sequence among the batch's labels."""
     shape = np.shape(np.array(actions, dtype=object))
-    if len(shape) != 1 or shape == (0,):
+    if len(shape) not in (1, batch.actions.ndim) or not shape[0]:
         raise ValueError(f"{name} has shape {shape}; pass a sequence of one action or more.")
-    return find_labels(batch.labels, actions, name)
+    return batch.to_choices(actions, name)
 
 
 def sequence_bounds(
@@ -110,9 +118,12 @@ def sequence_bounds(
     gamma: float,
     method: str,
     seconds: float = TIME_LIMIT,
+    precision: float = 0.0,
 ) -> Bounds:
-    """`bound_return` on checked arguments. The (d,) state is in the user's units."""
-    prover = Prover(premises, premises.scaled(state[None])[0], actions, gamma)
+    """`bound_return` on checked arguments. The (d,) observation is in the user's units."""
+    start = premises.scaled(state[None])
+    error = float(premises.observation_errors(start, precision)[0])
+    prover = Prover(premises, start[0], actions, gamma, error)
     floor, ceiling = return_range(premises.lipschitz, len(actions), gamma)
     low = _at_least(prover.prove(method, 1.0, seconds), floor)
     high = _at_least(prover.prove(method, -1.0, seconds), -ceiling)
@@ -121,7 +132,9 @@ def sequence_bounds(
     if low.path is not None:
         states = np.vstack([state, low.path.states[1:] * premises.scale])
         worst_case = Trajectory(states, low.path.rewards, low.path.total)
-    return Bounds(lower, upper, low.method, high.method, low.complete and high.complete, worst_case)
+    solved = low.complete and high.complete, worst_case
+    caveats = prover.lost or None, premises.checked_all_pairs
+    return Bounds(lower, upper, low.method, high.method, *solved, *caveats)
 
 
 def _at_least(proof: Proof, trivial: float) -> Proof:
@@ -136,8 +149,10 @@ def _ordered(premises: Premises, lower: float, upper: float, steps: int) -> tupl
         return lower, upper
     size = premises.reward_size + premises.step.reward.slope * premises.state_size
     if lower - upper > 1e-8 * steps * size:
-        raise ValueError(
+        raise OptionError(
             f"The data contradict {premises.lipschitz}: it would prove a return of at least "
-            f"{lower:.6g} and at most {upper:.6g}. Raise dynamics, or declare a state_error."
+            f"{lower:.6g} and at most {upper:.6g}. Raise dynamics, or declare a state_error.",
+            "dynamics",
+            "state_error",
         )
     return upper, lower

@@ -10,11 +10,17 @@ from functools import partial
 import numpy as np
 
 from minmax_agent.arrays import Floats, Ints
-from minmax_agent.bounds.sequences.cgrl import Stage, endless_stage, stages
+from minmax_agent.bounds.sequences.cgrl import (
+    CLAIMS,
+    Stage,
+    endless_stage,
+    stages,
+)
+from minmax_agent.bounds.sequences.containment import Containment
 from minmax_agent.bounds.sequences.fixed_point import settle
 from minmax_agent.claims.horizon import return_range
 from minmax_agent.claims.premises import Premises
-from minmax_agent.geometry.envelope import Cones, raise_cones
+from minmax_agent.geometry.envelope import Cones, drop, raise_cones
 from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.runtime.memory import require_memory
@@ -24,16 +30,30 @@ _MOST_TABLED = 32_768  # transitions, up to which the tables of all the sweeps t
 
 
 class Ceiling:
-    """U for a horizon, or for none. Building it costs a few CGRL fits; asking it, little."""
+    """U for a horizon, or for none. Building it costs a few CGRL fits; asking it, little.
 
-    def __init__(self, premises: Premises, horizon: int | None, gamma: float) -> None:
+    Given the `box` in which the constants hold, it is trivial where some policy may leave that.
+    """
+
+    def __init__(
+        self,
+        premises: Premises,
+        horizon: int | None,
+        gamma: float,
+        box: tuple[Floats, Floats] | None = None,
+    ) -> None:
         self._premises, self._gamma = premises, gamma
         self._trivial = return_range(premises.lipschitz, horizon, gamma)[1]
         self._cones: list[Cones] = []
-        self._ends = np.cumsum([len(group.rows) for group in premises.groups])
         unstable = horizon is None and gamma * premises.step.dynamics.slope >= 1
+        if premises.batch.continuous or not CLAIMS.met_by(premises.lipschitz):
+            return
         if premises.lipschitz.continues_in is not None or unstable:
             return  # cones describe neither an end nor an endless, growing error
+        self._containment = None
+        if box is not None and np.isfinite(box).any():
+            self._containment = Containment(premises, box, horizon if gamma else 1)
+        self._ends = np.cumsum([len(group.rows) for group in premises.groups])
         next_states = np.concatenate([group.next_states for group in premises.groups])
         count, actions = len(next_states), len(premises.groups)
         require_memory(
@@ -58,12 +78,18 @@ class Ceiling:
                 later = improve(stage, later)[0].min(axis=0)
         self._raise(last, later)
 
-    def at(self, states: Floats) -> Floats:
-        """(n,) proved ceilings from (n, d) states in the user's units."""
+    def at(self, states: Floats, precision: float = 0.0) -> Floats:
+        """(n,) proved ceilings from (n, d) observations of that relative rounding."""
         if not self._cones:
             return np.full(len(states), self._trivial)
-        negated, _ = self._negated([Sweep(self._premises.scaled(states))] * len(self._cones))
-        ceilings: Floats = np.minimum(-negated.min(axis=0), self._trivial)
+        starts = self._premises.scaled(states)
+        errors = self._premises.observation_errors(starts, precision)
+        negated, _ = self._negated([Sweep(starts)] * len(self._cones))
+        ceilings: Floats = np.minimum(
+            drop(self._slope, errors) - negated.min(axis=0), self._trivial
+        )
+        if self._containment:
+            ceilings[~self._containment.holds(starts, errors)] = self._trivial
         return ceilings
 
     def _raise(self, stage: Stage, later: Floats) -> None:

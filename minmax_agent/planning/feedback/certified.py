@@ -43,15 +43,18 @@ class Certified(CellPolicy):
     def restore(cls, problem: Problem, arrays: Mapping[str, Array]) -> Self:
         cells = stored_cells(problem, arrays, 1)
         table = stored(arrays, "table", (cells[0].size,), below=len(problem.batch.labels))
-        return cls(problem, cells, table, stored(arrays, "ceilings", (cells[0].size,)))
+        ceilings = stored(arrays, "ceilings", (cells[0].size,))
+        return cls(problem, cells, table, ceilings).restore_precision(arrays)
 
     def act(self, states: Floats, steps_left: Ints | None) -> Ints:
         return self._table[self.grid.locate(states)[0]].astype(np.int64)
 
-    def upper(self, states: Floats) -> Floats:
+    def upper(self, states: Floats, precision: float = 0.0) -> Floats:
         """(n,) proofs: the table earns at most this from each start."""
         cells, inside = self.grid.locate(states)
-        return np.where(inside, self._ceilings[cells], self.trivial[1])
+        return np.where(
+            inside & (precision <= self.precision), self._ceilings[cells], self.trivial[1]
+        )
 
     def estimate(self, states: Floats) -> Floats:
         return np.minimum(super().estimate(states), self.upper(states))

@@ -21,7 +21,8 @@ class Nominal:
     """`nearest` is (cells, actions) batch rows, or (cells, 1) where a cell has one action."""
 
     def __init__(self, problem: Problem, grid: Grid, nearest: Array) -> None:
-        batch, premises = problem.batch, problem.premises()
+        premises = problem.premises()
+        batch = premises.batch
         self.nearest, self._grid = nearest, grid
         self._horizon, self._gamma = problem.horizon, problem.gamma
         self._rewards = premises.rewards

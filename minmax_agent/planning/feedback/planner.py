@@ -37,6 +37,9 @@ class Feedback(CellPolicy):
     ) -> None:
         super().__init__(problem, *cells)
         self._tables, self._nominal_policy, self.survival = tables, nominal_policy, survival
+        self._continues_in = (
+            np.array(box) if (box := self._premises.lipschitz.continues_in) else None
+        )
 
     @classmethod
     def fit(cls, problem: Problem) -> Self:
@@ -61,7 +64,8 @@ class Feedback(CellPolicy):
         if len(tables) == 0:
             raise ValueError("its array 'tables' is empty")
         nominal_policy = stored(arrays, "favourites", (cells[0].size,), below=actions)
-        return cls(problem, cells, tables, nominal_policy, Survival.restore(problem, arrays))
+        survival = Survival.restore(problem, arrays)
+        return cls(problem, cells, tables, nominal_policy, survival).restore_precision(arrays)
 
     def act(self, states: Floats, steps_left: Ints | None) -> Ints:
         if self.survival is None:
@@ -77,12 +81,14 @@ class Feedback(CellPolicy):
             lower[self.survival.invariant.actions(states) >= 0] = self.survival.value
         return lower
 
-    def lower_over(self, low: Floats, high: Floats) -> float:
+    def _least_over(self, low: Floats, high: Floats) -> float:
         if self.survival is not None and self.survival.invariant.holds(low, high):
             return self.survival.value
-        return super().lower_over(low, high)
+        return super()._least_over(low, high)
 
     def _tabled(self, states: Floats, steps_left: Ints | None) -> Ints:
+        if self._continues_in is not None:  # the true state is in it, or the episode would be over
+            states = np.minimum(np.maximum(states, self._continues_in[0]), self._continues_in[1])
         cells, inside = self.grid.locate(states)
         rows = -1 if steps_left is None else np.minimum(steps_left, len(self._tables)) - 1
         actions = np.where(inside, self._tables[rows, cells], self._nominal_policy[cells])

@@ -1,10 +1,13 @@
 """What the policies that are tables on cells share."""
 
 from collections.abc import Mapping
+from typing import Self
 
 import numpy as np
 
+from minmax_agent.arguments import FLOAT32
 from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.bounds.cells.drift import covered_precision
 from minmax_agent.bounds.cells.steps import CLAIMS
 from minmax_agent.claims.horizon import return_range
 from minmax_agent.geometry.grid import Grid
@@ -18,15 +21,20 @@ from minmax_agent.models.rollout import (
 )
 from minmax_agent.planning.feedback.nominal import Nominal
 from minmax_agent.planning.feedback.resolution import MOST_PER_AXIS
-from minmax_agent.planning.protocol import ClosedLoop, Problem, stored
+from minmax_agent.planning.protocol import ClosedLoop, Floors, Problem, stored
 
 _LONGEST = 500  # steps of the roll-out behind an estimate
+_UNCOVERED = (
+    "the fit does not allow for the error of such observations; fit again, and if that is not "
+    "enough, pass them as float64 and declare their rounding in state_error"
+)
 
 
 class CellPolicy(ClosedLoop):
     """A policy with a proved floor on its return from each cell of `grid`: `floors`, (cells,).
 
-    `trivial` holds the floor and the ceiling that `reward_range` alone gives.
+    `trivial` holds the floor and the ceiling that `reward_range` alone gives. `precision` is the
+    relative rounding of observations that the proofs allow for.
     """
 
     claims = CLAIMS
@@ -36,6 +44,28 @@ class CellPolicy(ClosedLoop):
         self.grid, self.floors, self._nominal = grid, floors, nominal
         self._horizon, self._gamma = problem.horizon, problem.gamma
         self.trivial = return_range(problem.premises().lipschitz, problem.horizon, problem.gamma)
+        self._premises = problem.premises()
+        self.precision = covered_precision(self._premises, grid.low, grid.high)
+
+    @property
+    def domain(self) -> tuple[Floats, Floats]:
+        """The box within which the constants are used."""
+        if self._premises.lipschitz.holds_in is not None:
+            return self._premises.box("holds_in")
+        states = self._premises.batch.observations
+        return np.minimum(states.min(0), self.grid.low), np.maximum(states.max(0), self.grid.high)
+
+    def restore_precision(self, arrays: Mapping[str, Array]) -> Self:
+        """Format 1 took observations as exact, so with a `state_error` it covers none."""
+        self.precision = -1.0 if self._premises.lipschitz.state_error else 0.0
+        if "precision" in arrays:
+            self.precision = float(stored(arrays, "precision", (1,))[0])
+        return self
+
+    def proofs(self, states: Floats, precision: float) -> Floors:
+        if precision <= self.precision:
+            return super().proofs(states, precision)
+        return Floors.of(np.full(len(states), -np.inf), lost=_UNCOVERED)
 
     def lower(self, states: Floats) -> Floats:
         """(n,) proofs: the policy earns at least this from each start."""
@@ -44,6 +74,17 @@ class CellPolicy(ClosedLoop):
 
     def lower_over(self, low: Floats, high: Floats) -> float:
         """A proof: the policy earns at least this from every start in the box."""
+        if self.precision < 0:
+            return self.trivial[0]
+        errors = self._premises.lipschitz.state_error * self._premises.scale
+        corners = np.array([low - errors, high + errors])
+        if self.precision >= FLOAT32:  # rounding keeps the order of numbers
+            with np.errstate(over="ignore"):
+                corners = np.vstack([corners, corners.astype(np.float32)])
+        return self._least_over(corners.min(axis=0), corners.max(axis=0))
+
+    def _least_over(self, low: Floats, high: Floats) -> float:
+        """The least floor over a box of observations."""
         return self.grid.least_over(self.floors, low, high, self.trivial[0])
 
     def estimate(self, states: Floats) -> Floats:
@@ -59,6 +100,7 @@ class CellPolicy(ClosedLoop):
     def arrays(self) -> dict[str, Array]:
         return grid_arrays(self.grid, "edges") | {
             "floors": self.floors,
+            "precision": np.array([self.precision]),
             "nearest": self._nominal.nearest,
         }
 
@@ -82,5 +124,5 @@ def stored_cells(
 ) -> tuple[Grid, Floats, Nominal]:
     """Read back what `CellPolicy.arrays` gave."""
     grid = stored_grid(arrays, "edges", problem.batch.width)
-    nearest = stored(arrays, "nearest", (grid.size, columns), below=len(problem.batch))
+    nearest = stored(arrays, "nearest", (grid.size, columns), below=len(problem.premises().batch))
     return grid, stored(arrays, "floors", (grid.size,)), Nominal(problem, grid, nearest)

@@ -8,6 +8,9 @@ import numpy as np
 from minmax_agent.arguments import check_box, check_finite
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.bounds.cells.cubes import LEVELS, stretches, strips
+from minmax_agent.bounds.cells.drift import padded_step
+from minmax_agent.bounds.cells.steps import CLAIMS
+from minmax_agent.errors import OptionError
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.planning.protocol import Problem
 from minmax_agent.runtime.memory import require_memory
@@ -32,10 +35,11 @@ class Resolution(NamedTuple):
 
 def check_dimensions(width: int) -> None:
     if width > MOST_DIMENSIONS:
-        raise ValueError(
+        raise OptionError(
             f"The batch has {width} state coordinates, past the limit of {MOST_DIMENSIONS} for a "
             'proof over cells. Keep fewer coordinates, use method="cgrl" or "trust-region" for an '
-            'open-loop proof, or method="local-model" for a feedback policy with no proof.'
+            'open-loop proof, or method="local-model" for a feedback policy with no proof.',
+            "method",
         )
 
 
@@ -46,6 +50,7 @@ def table_type(problem: Problem) -> np.dtype[Any]:
 def choose_resolution(problem: Problem) -> Resolution:
     """As many cells as help and as the memory budget allows."""
     check_dimensions(problem.batch.width)
+    CLAIMS.check(problem.premises().lipschitz, "feedback")
     premises, width, actions = problem.premises(), problem.batch.width, len(problem.batch.labels)
     low, high = region(problem)
     sloped = premises.lipschitz.slopes is not None
@@ -55,13 +60,14 @@ def choose_resolution(problem: Problem) -> Resolution:
     per_cell = actions * (4 * width + 2 * strips(width) + 26) + (16 * width if sloped else 0)
     per_cell += 8 * (LEVELS * stretches(width) + 10)
     if budget < per_cell + per_table:
-        raise ValueError(
+        raise OptionError(
             f"memory_budget is {budget:g} bytes, and one cell takes {per_cell + per_table}; "
-            f"pass more, such as {MEMORY_BUDGET:g}."
+            f"pass more, such as {MEMORY_BUDGET:g}.",
+            "memory_budget",
         )
     tables = min(problem.horizon or 1, _MOST_TABLES, int(budget - per_cell) // per_table)
     per_cell += tables * per_table
-    useful = max(_FEWEST_CELLS, _CELLS_PER_TRANSITION * len(problem.batch))
+    useful = max(_FEWEST_CELLS, _CELLS_PER_TRANSITION * len(premises.batch))
     cells = min(
         useful * (_WITH_SLOPES if sloped else 1),
         _STEPS_PER_BYTE * max(budget, MEMORY_BUDGET) / actions,
@@ -95,26 +101,36 @@ def cell_counts(lengths: Floats, cells: float) -> Ints:
 
 
 def region(problem: Problem) -> tuple[Floats, Floats]:
-    """The declared region within `continues_in`. The batch sets each side that is left infinite."""
+    """The declared region, within the claims' boxes. The batch sets each side left infinite."""
     premises, width = problem.premises(), problem.batch.width
     first, last = premises.box("continues_in")
     declared = problem.options.get("region", (-math.inf, math.inf))
     low, high = check_box("region", declared, width)
     if (np.maximum(low, first) > np.minimum(high, last)).any():
-        raise ValueError(
-            f"region is {declared!r}, wholly outside continues_in; pass a box that overlaps it."
+        raise OptionError(
+            f"region is {declared!r}, wholly outside continues_in; pass a box that overlaps it.",
+            "region",
         )
     least, most = _extent(problem, first, last)
     low = np.where(low == -math.inf, np.minimum(least, high), low)
     high = np.where(high == math.inf, np.maximum(most, low), high)
     corners = np.clip([low, high], first, last)
     check_finite("region", corners, "pass a smaller box")
-    return corners[0], corners[1]
+    # The true state of each observation must lie where the claims hold.
+    errors = padded_step(premises, *corners).observation_error * premises.scale
+    first, last = premises.box("holds_in")
+    low, high = np.maximum(corners[0], first + errors), np.minimum(corners[1], last - errors)
+    if (low > high).any():
+        raise OptionError(
+            f"The region {corners.tolist()} lies outside holds_in; pass one that overlaps it.",
+            "region",
+        )
+    return low, high
 
 
 def _extent(problem: Problem, first: Floats, last: Floats) -> tuple[Floats, Floats]:
     """The box of the batch's states, out to the edges of `continues_in` that lie just beyond."""
-    states, scale = problem.batch.observations, problem.premises().scale
+    states, scale = problem.premises().batch.observations, problem.premises().scale
     low, high = states.min(axis=0).astype(np.float64), states.max(axis=0).astype(np.float64)
     # No proof keeps a state on a plane, so a constant coordinate gets some room.
     room = np.where(low == high, (((high - low) / scale).max() or 1.0) * scale / 16, 0.0)

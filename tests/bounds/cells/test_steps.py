@@ -52,20 +52,20 @@ def one_transition(lipschitz, next_state=0.5):
     [
         # From [0.6, 0.61], which is up to 0.11 from x; y is 0.5.
         ({}, 0.5 * 0.11),
-        ({"state_error": 0.021}, 0.5 * (0.11 + 0.021) + 2 * 0.021),
+        ({"state_error": 0.021}, 0.5 * (0.11 + 2 * 0.021) + 3 * 0.021),
     ],
 )
 def test_one_transition_gives_the_ball_of_the_formula(claims, reach):
     steps = one_transition(Lipschitz(0.5, 2.0, reward_error=0.1, **claims))
     assert steps.boxes[60, 0, :, 0].tolist() == [int(50 - 100 * reach), int(50 + 100 * reach)]
     error = claims.get("state_error", 0)
-    assert steps.rewards[0, 60, 0] == pytest.approx(1 - 2 * (0.11 + error) - 0.2)
+    assert steps.rewards[0, 60, 0] == pytest.approx(1 - 2 * (0.11 + 2 * error) - 0.2)
 
 
 def test_slopes_carry_the_drift_to_other_states():
     steps = one_transition(Lipschitz(2.0, 0.0, slopes=[[0.1]], state_error=0.002), 0.6)
-    # [0.2, 0.21] moves by 0.1 ± (0.1·(0.3 + 0.002) + 3·0.002), to [0.2638, 0.3462].
-    assert steps.boxes[20, 0, :, 0].tolist() == [26, 34]
+    # [0.2, 0.21] moves by 0.1 ± (0.1·(0.3 + 2·0.002) + 5·0.002), to [0.2596, 0.3504].
+    assert steps.boxes[20, 0, :, 0].tolist() == [25, 35]
 
 
 def test_flags_at_the_edges_of_the_region_and_of_the_episode():
