@@ -1,10 +1,13 @@
 """The baseline: fitted Q iteration."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 from minmax_agent.agents.agent import Agent
 from minmax_agent.arguments import MAX_HORIZON, check_count, check_regressor
+from minmax_agent.arrays import Array
 from minmax_agent.data.batch import Batch
+from minmax_agent.data.labels import MAX_ACTIONS
 from minmax_agent.planning.protocol import Planner, Problem
 
 
@@ -14,9 +17,12 @@ class FQIAgent(Agent):
     Args:
         horizon: the number of steps, each with models of its own; None for a discounted return.
         gamma: the discount; 1 with a horizon and 0.99 without.
-        regressor: any scikit-learn regressor; 50 Extra-Trees by default. Only trees and forests
-            of them can be saved.
+        regressor: any scikit-learn regressor; 50 Extra-Trees by default. It gets standardised
+            values and, unless it is a `Pipeline`, standardised states. Only trees and forests of
+            them can be saved.
         iterations: without a horizon; by default 3/(1 − gamma), and at most 100.
+        action_clusters: for `Box` actions, the number of k-means clusters of the logged actions,
+            whose means are played; by default 5 for each coordinate, and at most 25.
     """
 
     kind = "fqi"
@@ -29,25 +35,40 @@ class FQIAgent(Agent):
         gamma: float | None = None,
         regressor: Any = None,
         iterations: int | None = None,
+        action_clusters: int | None = None,
         seed: int = 0,
     ) -> None:
         super().__init__(horizon, gamma, seed)
-        check_regressor(regressor)
+        if not (isinstance(regressor, dict) and "trees" in regressor):  # as a file describes one
+            check_regressor(regressor)
         if iterations is not None:
             iterations = check_count("iterations", iterations, most=MAX_HORIZON)
             if horizon is not None and iterations != horizon:
                 raise ValueError(f"iterations is {iterations}, but a horizon sets it; pass one.")
+        if action_clusters is not None:
+            action_clusters = check_count("action_clusters", action_clusters, most=MAX_ACTIONS)
         self.regressor, self.iterations = regressor, iterations
+        self.action_clusters = action_clusters
 
     def settings(self) -> dict[str, Any]:
-        names = ("horizon", "gamma", "regressor", "iterations", "seed")
+        names = ("horizon", "gamma", "regressor", "iterations", "action_clusters", "seed")
         return {name: getattr(self, name) for name in names}
 
+    def restore(self, batch: Batch, arrays: Mapping[str, Array]) -> Self:
+        if "planner.state_units" not in arrays:  # format 1, which does not name its regressor
+            self.regressor = {"trees": None}
+        return super().restore(batch, arrays)
+
     def _pose(self, batch: Batch) -> tuple[type[Planner], Problem]:
+        from minmax_agent.planning.discretised import DiscretisedQ
         from minmax_agent.planning.fqi import FittedQ
 
-        options = {"regressor": self.regressor, "iterations": self.iterations}
-        return FittedQ, Problem(batch, self.horizon, self.gamma, None, self.seed, options)
+        names = ("regressor", "iterations", "action_clusters")
+        options = {name: getattr(self, name) for name in names}
+        problem = Problem(batch, self.horizon, self.gamma, None, self.seed, options)
+        return (DiscretisedQ if batch.continuous else FittedQ), problem
 
     def _saved_settings(self) -> dict[str, Any]:
-        return self.settings() | {"regressor": None}  # its fitted trees are saved as arrays
+        from minmax_agent.planning.forest import describe_regressor
+
+        return self.settings() | {"regressor": describe_regressor(self.regressor)}

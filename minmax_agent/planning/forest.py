@@ -24,15 +24,9 @@ class Forest(NamedTuple):
     @classmethod
     def of(cls, model: Any) -> Self | None:
         """The arrays of a fitted scikit-learn tree or forest; None for any other model."""
-        from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
-        from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
-
-        if type(model) in (ExtraTreesRegressor, RandomForestRegressor):
-            trees = [estimator.tree_ for estimator in model.estimators_]
-        elif type(model) in (DecisionTreeRegressor, ExtraTreeRegressor):
-            trees = [model.tree_]
-        else:
+        if type(model) not in _tree_classes().values():
             return None
+        trees = [estimator.tree_ for estimator in getattr(model, "estimators_", [model])]
         roots = np.cumsum([0] + [tree.node_count for tree in trees], dtype=np.int32)
         forest = cls(roots[:-1], np.empty((roots[-1], 2), dtype=np.int32), np.empty(roots[-1]))
         for tree, root in zip(trees, roots, strict=False):
@@ -54,10 +48,42 @@ class Forest(NamedTuple):
 
     def predict(self, states: Floats) -> Floats:
         """(n,) the mean over the trees, as scikit-learn gives it."""
-        rounded = states.clip(-3e38, 3e38).astype(np.float32)  # its trees split float32 values
+        rounded = states.astype(np.float32, order="C")  # its trees split float32 values
         totals = np.zeros(len(states))
         run_chunks(lambda a, b: _add_leaves(*self, rounded[a:b], totals[a:b]), len(states), _CHUNK)
         return totals / len(self.roots)
+
+
+def describe_regressor(regressor: Any) -> Any:
+    """A tree regressor's class and settings as plain values, to go into a file."""
+    if regressor is None or isinstance(regressor, dict):
+        return regressor
+    settings = regressor.get_params(deep=False)
+    plain = (int, float, str, list, tuple, np.generic, np.ndarray, type(None))
+    if not all(isinstance(value, plain) for value in settings.values()):
+        return {"trees": None}
+    return {"trees": type(regressor).__name__, "settings": settings}
+
+
+def rebuild_regressor(regressor: Any) -> Any:
+    """The regressor that `describe_regressor` described. Any other value is returned as it is."""
+    if not isinstance(regressor, dict):
+        return regressor
+    try:
+        return _tree_classes()[regressor["trees"]](**regressor["settings"])
+    except (KeyError, TypeError):
+        raise ValueError(
+            "This agent's file does not say enough to rebuild its regressor; before fitting it "
+            "again, set agent.regressor to one, or to None for the default."
+        ) from None
+
+
+def _tree_classes() -> dict[str, Any]:
+    from sklearn.ensemble import ExtraTreesRegressor, RandomForestRegressor
+    from sklearn.tree import DecisionTreeRegressor, ExtraTreeRegressor
+
+    kinds = ExtraTreesRegressor, RandomForestRegressor, DecisionTreeRegressor, ExtraTreeRegressor
+    return {kind.__name__: kind for kind in kinds}
 
 
 @kernel
@@ -70,19 +96,19 @@ def _lay_out(
     numbers: Floats,
 ) -> None:
     left, right, axes = shape[0], shape[1], shape[2]
-    waiting = np.empty(2 * len(left), dtype=np.int64)  # pairs: a right child, its parent's place
+    stack = np.empty(2 * len(left), dtype=np.int64)  # pairs: a right child, its parent's place
     node, depth = 0, 0
     for place in range(root, root + len(left)):
         links[place, 0] = links[place, 1] = 0
         if left[node] >= 0:
             links[place, 0], numbers[place] = axes[node], thresholds[node]
-            waiting[depth], waiting[depth + 1] = right[node], place
+            stack[depth], stack[depth + 1] = right[node], place
             node, depth = left[node], depth + 2
         else:
             numbers[place] = values[node]
             if depth:
                 depth -= 2
-                node, links[waiting[depth + 1], 1] = waiting[depth], place + 1
+                node, links[stack[depth + 1], 1] = stack[depth], place + 1
 
 
 @kernel
