@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minmax_agent.agents.agent import NotFittedError
-from minmax_agent.arguments import as_states, check_count, check_horizon
+from minmax_agent.arguments import check_count, check_horizon
 from minmax_agent.arrays import Array
 from minmax_agent.data.batch import Batch, check_batch
 from minmax_agent.runtime.progress import track
@@ -72,9 +72,10 @@ class DQNAgent:
         if self._fitted is None:
             raise NotFittedError("This DQNAgent is not fitted; call fit(batch) first.")
         network, batch, centre, spread = self._fitted
-        states, single = as_states("observation", observation, batch.observation_shape)
-        labels = batch.labels[network.predict((states - centre) / spread, deterministic=True)[0]]
-        return (labels[0] if single else labels), None
+        states, single = batch.to_states(observation)
+        chosen = network.predict((states - centre) / spread, deterministic=True)[0]
+        actions = batch.to_actions(chosen)
+        return (actions[0] if single else actions), None
 
 
 class _Spaces(gym.Env[Any, Any]):

@@ -1,4 +1,7 @@
-"""Finished runs on disk, each filed under all that decided it, so that none is ever stale."""
+"""Finished runs on disk. The folder names a study, and a run is filed there under its settings.
+
+Settings are values: attributes, arguments and batches. The code of a class is none of them.
+"""
 
 import hashlib
 import inspect
@@ -11,12 +14,17 @@ from importlib.metadata import version
 from pathlib import Path
 from types import FunctionType, ModuleType
 
+import gymnasium as gym
 import numpy as np
+from gymnasium.wrappers import RecordEpisodeStatistics
 
+from minmax_agent.data.collecting import collect
+from minmax_agent.evaluation.comparison.environments import Environments
 from minmax_agent.evaluation.comparison.results import Run
 from minmax_agent.runtime.files import PathLike, as_path, read_archive, writable, write_archive
 
 _DEPTH = 14  # of the attributes that describe an object
+_PROBE_STEPS = 100  # random ones, that show what an environment does
 
 
 class Checkpoint:
@@ -31,30 +39,55 @@ class Checkpoint:
         writable(self.folder / "run.npz")
         self._release = version("minmax-agent")
 
-    def path(self, *causes: object) -> Path:
-        return self.folder / f"run-{fingerprint((self._release, causes))}.npz"
+    def path(self, *settings: object) -> Path:
+        return self.folder / f"run-{fingerprint((self._release, settings))}.npz"
 
 
-def load_run(path: Path, blank: Run) -> Run | None:
-    """Return `blank` with the results at `path`; None if they are missing or damaged."""
+def load_run(path: Path, empty: Run) -> Run | None:
+    """Return `empty` with the results at `path`; None if they are missing or damaged."""
     with suppress(KeyError, TypeError, ValueError):
-        seconds, arrays = read_archive(path, "run")
+        numbers, arrays = read_archive(path, "run")
         returns, lower = arrays.pop("returns"), arrays.pop("lower")
         return replace(
-            blank, returns=returns, lower=lower, trajectories=[*arrays.values()], **seconds
+            empty, returns=returns, lower=lower, trajectories=[*arrays.values()], **numbers
         )
     return None
 
 
 def save_run(path: Path, run: Run) -> None:
-    seconds = {"fit_seconds": run.fit_seconds, "play_seconds": run.play_seconds}
+    numbers = {name: getattr(run, name) for name in ("fit_seconds", "play_seconds", "confidence")}
     paths = {f"trajectory_{number}": states for number, states in enumerate(run.trajectories)}
-    write_archive(path, "run", seconds, {"returns": run.returns, "lower": run.lower, **paths})
+    write_archive(path, "run", numbers, {"returns": run.returns, "lower": run.lower, **paths})
 
 
-def fingerprint(value: object) -> str:
+def describe_environment(envs: Environments) -> list[tuple[str, str]]:
+    """Each wrapper's and the environment's attributes, and a short seeded log of them.
+
+    What differs from one look to the next, such as a clock or a counter, is left out.
+    """
+    first, second = _look(envs), _look(envs)
+    return sorted(first.items() & second.items())
+
+
+def _look(envs: Environments) -> dict[str, str]:
+    with envs.opened() as (env,):
+        found, layers = {"layers": str(env)}, [env]
+        with suppress(ValueError):  # no action can be drawn from an unbounded space
+            found["log"] = fingerprint(collect(env, _PROBE_STEPS).arrays())
+        while isinstance(layers[-1], gym.Wrapper):
+            layers.append(layers[-1].env)
+        for depth, layer in enumerate(layers):
+            for name, value in vars(layer).items():
+                # These two depend on how the environment was used before.
+                if name != "_cached_spec" and not isinstance(layer, RecordEpisodeStatistics):
+                    found[f"{depth}.{name}"] = fingerprint(value, layers)
+    return found
+
+
+def fingerprint(value: object, skipped: Iterable[object] = ()) -> str:
     """A digest of `value`'s contents, the same in every process. A pickle's is not."""
-    return hashlib.sha256(repr(_contents(value, _DEPTH, set())).encode()).hexdigest()[:32]
+    contents = _contents(value, _DEPTH, set(map(id, skipped)))
+    return hashlib.sha256(repr(contents).encode()).hexdigest()[:32]
 
 
 def _contents(value: object, depth: int, seen: set[int]) -> object:
@@ -62,6 +95,10 @@ def _contents(value: object, depth: int, seen: set[int]) -> object:
         return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     if isinstance(value, ModuleType | type):
         return value.__name__
+    if isinstance(value, set | frozenset):
+        return sorted(map(fingerprint, value))
+    if isinstance(value, gym.Space):  # without its random generator
+        return repr(value)
     if depth == 0 or id(value) in seen:
         return type(value).__name__
     parts: Iterable[object]
@@ -72,9 +109,10 @@ def _contents(value: object, depth: int, seen: set[int]) -> object:
     elif isinstance(value, partial):
         parts = value.func, value.args, value.keywords
     elif isinstance(value, FunctionType):
-        code, outer = value.__code__, inspect.getclosurevars(value)
-        body = code.co_code, code.co_consts, code.co_names
-        parts = body, value.__defaults__, outer.nonlocals, outer.globals
+        text, outer = value.__qualname__, inspect.getclosurevars(value)
+        with suppress(OSError):  # one that was typed at a prompt has no source
+            text = inspect.getsource(value)
+        parts = text, value.__defaults__, outer.nonlocals, outer.globals
     elif hasattr(value, "__dict__") and (vars(value) or not callable(value)):
         seen.add(id(value))
         parts = type(value), vars(value)

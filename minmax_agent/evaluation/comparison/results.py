@@ -29,6 +29,8 @@ class Run:
         play_seconds: the time of all episodes, which includes the search of an open-loop method.
         trajectories: each episode's observations, with `keep_trajectories=True`.
         error: why the run failed, or None.
+        confidence: 1, but for a claim of noise: then `lower` bounds each expected return, with
+            this probability.
     """
 
     agent: str
@@ -40,6 +42,7 @@ class Run:
     play_seconds: float = math.nan
     trajectories: list[Array] = field(default_factory=list, repr=False)
     error: str | None = None
+    confidence: float = 1.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,7 +64,8 @@ class Comparison:
 
         `interval_low` to `interval_high` is Student's 95% interval of `mean_return` over the seeds,
         or over the episodes if there is one seed. It is no proof. `lower` is a proof on
-        `mean_return`. Failed runs are counted in `failed` and left out of the rest.
+        `mean_return`; where `confidence` is below 1, on its expectation, with that probability.
+        Failed runs are counted in `failed` and left out of the rest.
         """
         groups: dict[tuple[str, int], list[Run]] = {}
         for run in self.runs:
@@ -134,6 +138,7 @@ def _row(runs: list[Run]) -> dict[str, Any]:
         "interval_low": low,
         "interval_high": high,
         "lower": mean("lower", -math.inf),
+        "confidence": max(1 - sum(1 - run.confidence for run in done), 0.0),  # the union bound
         "fit_seconds": mean("fit_seconds"),
         "play_seconds": mean("play_seconds"),
     }
@@ -146,6 +151,7 @@ def _cells(row: dict[str, Any]) -> list[str]:
         str(row["runs"]),
         f"{row['mean_return']:.5g}",
         f"{row['interval_low']:.5g} to {row['interval_high']:.5g}",
-        rounded_down(row["lower"]),
+        rounded_down(row["lower"])
+        + (f" at {row['confidence']:.4g}" if row["confidence"] < 1 else ""),
         f"{row['fit_seconds']:.2f}",
     ]

@@ -2,7 +2,11 @@ import csv
 import math
 import os
 import random
+import subprocess
+import sys
+import threading
 from dataclasses import dataclass
+from pathlib import Path
 
 import gymnasium as gym
 import joblib
@@ -10,7 +14,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from minmax_agent import FQIAgent, Lipschitz, MinMaxAgent, collect, compare, grid_states
+from minmax_agent import Batch, FQIAgent, Lipschitz, MinMaxAgent, collect, compare, grid_states
 from minmax_agent.evaluation.comparison.episodes import Trial
 from minmax_agent.evaluation.dqn import DQNAgent
 
@@ -194,7 +198,8 @@ def test_names_stay_text_in_the_csv_and_the_plot(tmp_path):
         ({"agents": {"a": 3}}, "fit and predict"),
         ({"agents": {}}, "both empty"),
         ({"env": "Nowhere-v0"}, "Gymnasium cannot make"),
-        ({"env": "Pendulum-v1"}, "only Discrete"),
+        ({"env": "Pendulum-v1", "baselines": ["dqn"]}, "finitely many actions"),
+        ({"env": lambda: 3}, "env gives a int"),
         ({"batch_sizes": [10, 10]}, "each once"),
         ({"batch_sizes": [0]}, "batch_sizes is 0"),
         ({"seeds": 0}, "seeds is 0"),
@@ -213,3 +218,166 @@ def test_bad_arguments_are_named(change, message):
 def test_an_episode_without_end_asks_for_a_horizon():
     with pytest.raises(ValueError, match="pass a horizon"):
         Trial.of("CliffWalking-v1", episodes=1).play(lambda observation: 0, seed=0)
+
+
+def test_the_multiprocessing_back_end_gives_the_serial_results():
+    # In a process of its own, since it forks and this one may have used JAX.
+    code = """
+import joblib
+from tests.evaluation.comparison.test_study import Parrot, compare, outcomes
+def study(n_jobs):
+    agent = Parrot(stumble=lambda batch: None)
+    return outcomes(compare([agent], "CartPole-v1", [10, 20, 30], 1, baselines=(), n_jobs=n_jobs))
+with joblib.parallel_config(backend="multiprocessing"):
+    assert study(2) == study(1) and study(1)[0][-1] is None
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[3])
+
+
+class Wage(gym.Env):
+    """Pays its wage for three steps."""
+
+    observation_space, action_space = gym.spaces.Discrete(4), gym.spaces.Discrete(2)
+    wage, closed = 1.0, False
+
+    def reset(self, *, seed=None, options=None):
+        self.time = 0
+        return 0, {}
+
+    def step(self, action):
+        self.time += 1
+        return self.time, self.wage, self.time == 3, False, {}
+
+    def close(self):
+        self.closed = True
+
+
+class Rebuilt(Wage, gym.utils.EzPickle):
+    """Copied as Box2D and MuJoCo tasks are."""
+
+    def __init__(self):
+        gym.utils.EzPickle.__init__(self)
+
+
+def raised(env, **attributes):
+    vars(env).update(wage=2.0, **attributes)
+    return env
+
+
+def paid_by_the_clock(env):
+    return gym.wrappers.TransformReward(env, lambda reward: env.time)
+
+
+@pytest.mark.parametrize(
+    ("make", "as_function"),
+    [
+        (lambda: raised(Wage()), False),
+        (lambda: gym.wrappers.TimeLimit(raised(Rebuilt()), 9), False),
+        (lambda: raised(Wage(), window=threading.Lock()), False),
+        (lambda: paid_by_the_clock(Wage()), False),
+        (lambda: raised(Wage()), True),
+    ],
+    ids=["copied", "rebuilt", "rendered", "closure", "always the same"],
+)
+def test_the_very_environment_is_scored_and_left_open(make, as_function):
+    env = make()
+    source = (lambda: env) if as_function else env
+    result = compare([Parrot()], source, 9, 2, baselines=(), episodes=3)
+    assert [run.returns.tolist() for run in result.runs] == [[6, 6, 6]] * 2
+    assert not env.unwrapped.closed
+
+
+class Bonus(gym.Wrapper):
+    """Pays extra at a step that no short log reaches."""
+
+    def __init__(self, env, bonus):
+        super().__init__(env)
+        self.bonus = bonus
+
+    def step(self, action):
+        state, reward, _, _, info = self.env.step(action)
+        return min(state, 3), reward + self.bonus * (state == 150), state == 150, False, info
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda x: gym.wrappers.ClipReward(Wage(), 0, x),
+        lambda x: gym.wrappers.TransformReward(Wage(), lambda reward: x * reward),
+        lambda x: gym.wrappers.RecordEpisodeStatistics(Bonus(Rebuilt(), x)),
+    ],
+)
+def test_a_checkpoint_serves_only_the_environment_that_filled_it(wrap, tmp_path):
+    log, notes = collect(Wage(), 5), tmp_path / "notes"
+
+    def score(env, checkpoint=tmp_path / "runs"):
+        options = {"batches": lambda size, seed: log, "episodes": 1, "checkpoint": checkpoint}
+        return compare([Parrot(notes)], env, 5, 1, **options, **SERIAL).rows[0]["mean_return"]
+
+    first = wrap(1.0)
+    assert score(first) == score(first) == score(wrap(1.0))
+    assert len(notes.read_text().splitlines()) == 1
+    assert score(wrap(0.5)) == score(wrap(0.5), None) != score(first)
+
+
+class Matching(gym.Env):
+    """Pays 1 for each part of the action that repeats its part of the observation."""
+
+    observation_space = gym.spaces.Dict(
+        {"colour": gym.spaces.Discrete(3), "side": gym.spaces.Box(-1, 1, (1,))}
+    )
+    action_space = gym.spaces.MultiDiscrete([3, 2])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.wanted = self.np_random.integers([3, 2])
+        return {"colour": self.wanted[0], "side": np.float32([self.wanted[1] - 0.5])}, {}
+
+    def step(self, action):
+        assert action in self.action_space
+        reward = float((action == self.wanted).sum())
+        return self.reset()[0], reward, True, False, {}
+
+
+def test_dict_observations_and_vectors_of_labels():
+    agents = [FQIAgent(1), DQNAgent(steps=150)]
+    fqi, dqn, behaviour = compare(agents, Matching(), 300, 1, n_jobs=1).rows
+    assert fqi["mean_return"] == 2
+    assert dqn["mean_return"] > 1.5 > behaviour["mean_return"]
+
+
+def test_box_actions_have_baselines_that_suit_them():
+    result = compare([FQIAgent(2)], "Pendulum-v1", 100, 1, episodes=2, horizon=3, n_jobs=1)
+    assert [(run.agent, run.error) for run in result.runs] == [("fqi", None), ("behaviour", None)]
+
+
+def test_agents_and_the_behaviour_keep_to_the_masks():
+    class Gated(Wage):
+        def action_masks(self):
+            return np.arange(2) == self.time % 2
+
+        def step(self, action):
+            assert self.action_masks()[action]
+            return super().step(action)
+
+    result = compare([FQIAgent(3)], Gated(), 30, 1, baselines=["behaviour"], n_jobs=1)
+    assert [row["mean_return"] for row in result.rows] == [3, 3]
+
+
+def test_a_proof_played_on_float32_observations_holds():
+    class Slope(gym.Env):
+        """Rounding shows the start higher than it is, on the steepest slope allowed."""
+
+        observation_space, action_space = gym.spaces.Box(0, 2e3, (1,)), gym.spaces.Discrete(1)
+
+        def reset(self, *, seed=None, options=None):
+            return np.float32([1000 - 2e-5]), {}
+
+        def step(self, action):
+            return np.float32([1000 - 2e-5]), -2e-5 * 1e4, False, False, {}
+
+    log = Batch([1000.0], [0], [0.0], [1000.0])
+    agent = MinMaxAgent(1, Lipschitz(1, 1e4))
+    (run,) = compare(agent, Slope(), 1, 1, batches=lambda *_: log, **SERIAL).runs
+    assert run.error is None
+    assert -5 < run.lower[0] <= run.returns[0]
