@@ -4,14 +4,13 @@ import inspect
 import os
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
+from typer.main import get_command
 
 from minmax_agent.cli import values
-
-if TYPE_CHECKING:
-    pass
+from minmax_agent.errors import OptionError
 
 
 def option(text: str, metavar: str | None = None, *names: str) -> Any:
@@ -52,9 +51,42 @@ def grouped(**builders: Callable[..., Any]) -> Callable[[Callable[..., None]], C
         ]
         expanded.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         expanded.__annotations__ = {part.name: part.annotation for part in parameters}
+        expanded.groups = groups  # type: ignore[attr-defined]
         return expanded
 
     return decorate
+
+
+def translating(command: Callable[..., None]) -> Callable[..., None]:
+    """Have an `OptionError` say which of this command's options stand for its Python arguments."""
+
+    @wraps(command)
+    def translated(**given: Any) -> None:
+        try:
+            command(**given)
+        except OptionError as error:
+            offered = flags(command)
+            if found := [offered[name] for name in error.options if name in offered]:
+                error.add_note(f"On the command line: {', '.join(found)}")
+            raise
+
+    return translated
+
+
+def flags(command: Callable[..., None]) -> dict[str, str]:
+    """How a command's options are written, by the name of their parameter or of their group."""
+    app = Typer(add_completion=False)
+    app.command()(command)
+    written = {
+        str(part.name): f"{part.opts[0]} {part.metavar or ''}".rstrip()
+        for part in get_command(app).params
+        if part.param_type_name == "option"
+    }
+    groups = {
+        name: ", ".join(written[member].split()[0] for member in members if member in written)
+        for name, members in getattr(command, "groups", {}).items()
+    }
+    return groups | written
 
 
 def check_outputs(force: bool, *paths: str | None) -> None:

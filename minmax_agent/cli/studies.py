@@ -21,7 +21,9 @@ def bound(
     start: Annotated[str, option("The state to play from.", "X,X")],
     actions: Annotated[str, option("The sequence, in the log's labels.", "A,A")],
     lipschitz: "Lipschitz | None",
-    method: Annotated[str, option("cgrl, trust-region, lagrangian or exact.", "NAME")] = "cgrl",
+    method: Annotated[
+        str, option("trust-region, cgrl, lagrangian or exact.", "NAME")
+    ] = "trust-region",
     gamma: options.Gamma = None,
     solver_seconds: Annotated[float | None, option("A solver's time limit.", "S")] = None,
     as_json: options.AsJson = False,

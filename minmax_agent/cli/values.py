@@ -31,7 +31,7 @@ def counts(option: str, text: str) -> list[int]:
 
 
 def one_start(text: str, batch: "Batch") -> Any:
-    """One observation, in the batch's shape."""
+    """One observation, in the batch's shape. That of a `Tuple` or `Dict` is written flat."""
     import numpy as np
 
     state = vector("--start", text)
@@ -44,9 +44,39 @@ def starts(texts: list[str] | None) -> list[list[float]] | None:
     return [vector("--start", text) for text in texts] if texts else None
 
 
-def actions(text: str, batch: "Batch") -> list[Any]:
-    """Labels of the kind that the batch has."""
-    return items(text) if batch.labels.dtype.kind == "U" else vector("--actions", text)
+def actions(text: str, batch: "Batch") -> Any:
+    """A sequence of the batch's kind of actions. Vectors may have semicolons between them."""
+    import numpy as np
+
+    if batch.actions.ndim == 1:
+        return items(text) if batch.actions.dtype.kind == "U" else vector("--actions", text)
+    width, steps = batch.actions.shape[1], [vector("--actions", part) for part in text.split(";")]
+    if any(len(step) != width for step in steps) and (len(steps) > 1 or len(steps[0]) % width):
+        raise ValueError(
+            f"--actions is {text!r}; pass {width} numbers for each step, with ';' between steps."
+        )
+    return np.reshape(steps, (-1, *getattr(batch.action_space, "shape", (width,))))
+
+
+def space(option: str, text: str | None) -> Any:
+    """A space from `discrete:N`, `discrete:N,N`, `binary:N` or `box:LOW,LOW:HIGH,HIGH`."""
+    if text is None:
+        return None
+    import numpy as np
+    from gymnasium import spaces
+
+    match text.lower().split(":"):
+        case ["discrete", sizes] if min(found := counts(option, sizes)) > 0 and max(found) < 2**53:
+            return spaces.MultiDiscrete(found) if len(found) > 1 else spaces.Discrete(found[0])
+        case ["binary", size] if size.isdecimal() and int(size):
+            return spaces.MultiBinary(int(size))
+        case ["box", first, last]:
+            low, high = np.array(vector(option, first)), np.array(vector(option, last))
+            if len(low) == len(high) and (low <= high).all():
+                return spaces.Box(low, high, dtype=np.float64)
+    raise ValueError(
+        f"{option} is {text!r}; write discrete:N, discrete:N,N, binary:N or box:LOW,LOW:HIGH,HIGH."
+    )
 
 
 def assignments(option: str, texts: list[str] | None) -> dict[str, str]:
