@@ -29,10 +29,11 @@ class Environments:
     @classmethod
     def of(cls, source: EnvSource) -> "Environments":
         if isinstance(source, str):
-            with make_env(source) as sample:
-                assert sample.spec is not None
-                # A worker has not run the user's `register`, so it gets the whole specification.
-                return cls(partial(gym.make, sample.spec, disable_env_checker=True))
+            sample = make_env(source)
+            sample.close()
+            assert sample.spec is not None
+            # A worker has not run the user's `register`, so it gets the whole specification.
+            return cls(partial(gym.make, sample.spec, disable_env_checker=True))
         if isinstance(source, gym.Env):
             if _copies_faithfully(source):
                 return cls(partial(copy.deepcopy, source))
