@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import minmax_agent
@@ -21,6 +22,7 @@ LAYERS = [
     {"evaluation"},
     {"cli"},
 ]
+HEAVY = {"jax", "torch", "cvxpy", "sklearn", "matplotlib", "minmax_envs"}
 RANKS = {part: rank for rank, parts in enumerate(LAYERS) for part in parts}
 
 
@@ -34,6 +36,7 @@ def imports(path):
         elif isinstance(node, ast.ImportFrom):
             assert node.level == 0, f"{path} has a relative import"
             yield node.module
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
         elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
             waiting.extend(ast.iter_child_nodes(node))
 
@@ -50,10 +53,25 @@ def test_imports_point_one_way():
     assert wrong == []
 
 
+def test_no_files_import_each_other_in_a_circle():
+    names = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    files = {name.removesuffix(".__init__"): path for name, path in names.items()}
+    graph = {}
+    for name, path in files.items():
+        needed = {*imports(path)} & files.keys()
+        # `from package import module` needs that module, and nothing in the package's own file.
+        graph[name] = needed - {module.rpartition(".")[0] for module in needed} - {name}
+    order = list(TopologicalSorter(graph).static_order())  # or a CycleError names the files
+    assert order.index("minmax_agent.claims.step") < order.index("minmax_agent.agents.minmax")
+
+
 def test_no_public_name_loads_a_heavy_library():
     code = "import sys; from minmax_agent import *; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert "minmax_agent.agents.minmax" in loaded.stdout.split()
-    assert not {"torch", "cvxpy", "sklearn", "matplotlib", "minmax_envs"} & {*loaded.stdout.split()}
+    assert not HEAVY & {*loaded.stdout.split()}

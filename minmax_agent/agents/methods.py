@@ -36,8 +36,9 @@ def chosen_method(method: str, horizon: int | None, claims: Claims | None) -> st
     if check_choice("method", method, ("auto", *METHODS)) == "auto":
         if claims is None:
             return "local-model"
-        confined_for_ever = claims.confined and horizon is None
-        return "feedback" if claims.continues_in or confined_for_ever else "cgrl"
+        if claims.continues_in or (claims.confined and horizon is None):
+            return "feedback"
+        return "trust-region" if claims.confined else "cgrl"  # its search keeps inside `holds_in`
     required = planner_of(method, horizon).claims
     if required is None and claims is not None:
         raise ValueError(f'method="{method}" proves nothing from lipschitz; leave one out.')

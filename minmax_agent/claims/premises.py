@@ -9,7 +9,7 @@ import numpy as np
 from minmax_agent.arguments import check_box, check_finite
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.claims.declared import Claims, check_lipschitz
-from minmax_agent.claims.step import DECLARED, Limit, Rounding, StepLimits
+from minmax_agent.claims.step import DECLARED, Allowance, Limit, StepLimits
 from minmax_agent.data.batch import Batch
 from minmax_agent.errors import OptionError
 from minmax_agent.geometry.envelope import Cones, raise_cones
@@ -79,7 +79,7 @@ class Premises:
         lengths: Floats = np.sqrt(np.vecdot(states, states))
         return self.lipschitz.state_error + precision * lengths
 
-    def step_with(self, rounding: Rounding, state_size: float = 0.0) -> StepLimits:
+    def step_with(self, rounding: Allowance, state_size: float = 0.0) -> StepLimits:
         """The claims on one step, for scaled states as long as the batch's or as `state_size`."""
         claims, steeper = self.lipschitz, 1 + rounding.of_constants
         pad = rounding.of_values * max(self.state_size, state_size)

@@ -19,16 +19,16 @@ from minmax_agent.arrays import Floats
 from minmax_agent.geometry.envelope import drop
 
 
-class Rounding(NamedTuple):
+class Allowance(NamedTuple):
     """Relative allowances for floating-point arithmetic."""
 
     of_constants: float
     of_values: float
 
 
-DECLARED = Rounding(0.0, 0.0)
-TOLERATED = Rounding(1e-9, 8 * sys.float_info.epsilon)
-PADDED = Rounding(1.1e-9, 32 * sys.float_info.epsilon)
+DECLARED = Allowance(0.0, 0.0)
+TOLERATED = Allowance(1e-9, 8 * sys.float_info.epsilon)
+PADDED = Allowance(1.1e-9, 32 * sys.float_info.epsilon)
 
 
 class Limit(NamedTuple):

@@ -11,10 +11,10 @@ import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.sequences.cgrl import CLAIMS, endless_stage, observation_loss, stage_table
-from minmax_agent.bounds.sequences.containment import Containment, depths
+from minmax_agent.bounds.sequences.containment import Containment
 from minmax_agent.bounds.sequences.fixed_point import settle
 from minmax_agent.errors import OptionError
-from minmax_agent.geometry.envelope import Cones, drop, envelope, raise_cones
+from minmax_agent.geometry.envelope import Cones, envelope, raise_cones
 from minmax_agent.geometry.sweep import Sweep
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.models.rollout import (
@@ -48,20 +48,6 @@ class _Transitions:
     def next_states(self) -> Sweep:
         return Sweep(self.premises.next_states.take(self.tree.order, axis=0), repeated=True)
 
-    def shortfalls(self, horizon: int) -> Floats:
-        """(n,) how much nearer to the edge of `holds_in` each next state is than is likely safe.
-
-        A plan that hugs the edge cannot be proved to stay inside. No proof rests on this.
-        """
-        premises, flat = self.premises, raise_cones(self.tree, np.zeros(len(self.rewards)))
-        reached = premises.next_states[self.tree.order]
-        gap = -np.median(envelope(flat, 1.0, reached)[0])
-        with np.errstate(over="ignore"):
-            growth = (premises.step.dynamics.slope ** np.arange(horizon - 1)).sum()
-        found = depths(premises, premises.box("holds_in"), reached)
-        margin = min(float(drop(growth, premises.step.dynamics.radius(3 * gap))), found.max() / 2)
-        return np.maximum(margin - found, 0)
-
     def best(self, cones: Cones, slope: float, states: Floats) -> tuple[Floats, Ints]:
         return envelope(cones, slope, self.premises.scaled(states))
 
@@ -91,10 +77,6 @@ class Cgrl(OpenLoop):
         planner = cls(problem, transitions, heights, successors)
         slopes, margins = planner._stages
         np.subtract(transitions.rewards, margins[:, None], out=heights)
-        if transitions.premises.lipschitz.confined:
-            shortfalls = transitions.shortfalls(horizon)
-            for row in range(1, horizon):  # steeper than any gain from nearing the edge
-                heights[row] -= drop(2 * slopes[row], shortfalls)
         sweep, step = transitions.next_states(), max(_SWEPT_AT_ONCE // count, 1)
         for a in track(range(0, horizon - 1, step), "Fitting CGRL"):
             b = min(a + step, horizon - 1)

@@ -87,7 +87,7 @@ class SequencePlans(Plans):
         return Floors.of(lower)._replace(proved_by=found.proved_by, optimal=found.optimal)
 
     def _confined(self, starts: Floats, errors: Floats) -> Floors:
-        """Planners ignore the edge of `holds_in`, or only shun it, so each plan is proved anew."""
+        """Whether a plan stays in `holds_in` depends on its start's error, so it is proved anew."""
         premises, (method, seconds) = self.problem.premises(), self.planner.sequence_prover
         proved = []
         for row, (start, error) in enumerate(zip(starts, errors.tolist(), strict=True)):

@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from minmax_agent.arrays import Flags, Floats
-from minmax_agent.bounds.sequences.trust_region import Region
+from minmax_agent.bounds.sequences.trust_region import Region, next_balls
 from minmax_agent.claims.premises import Premises
 from minmax_agent.claims.step import PADDED
 from minmax_agent.geometry.envelope import Cones, drop, raise_cones
@@ -19,7 +19,7 @@ _MOST_SWEEPS = 1000  # past these, a longer horizon is left unproved
 _FLATTEST = 1e-9  # a larger L_f is also true, and can be divided by
 
 
-def depths(premises: Premises, box: tuple[Floats, Floats], states: Floats) -> Floats:
+def _depths(premises: Premises, box: tuple[Floats, Floats], states: Floats) -> Floats:
     """(n,) of scaled states, in a box in the user's units."""
     low, high = np.array(box) / premises.scale
     return np.asarray(np.minimum(states - low, high - states).min(axis=1))
@@ -30,19 +30,23 @@ def steps_inside(premises: Premises, start: Floats, error: float, stages: list[R
 
     They start within `error` of the scaled (d,) start, and that error grows by L_f a step.
     """
+    if _depths(premises, premises.box("holds_in"), start[None])[0] < error:
+        return 0
+    leaving = (
+        t for t, region in enumerate(stages[:-1], 1) if may_leave(premises, region, t, error)
+    )
+    return next(leaving, len(stages))
+
+
+def may_leave(premises: Premises, region: Region, step: int, error: float) -> bool:
+    """Whether the state at `step`, which follows `region`, may be outside `holds_in`."""
     low, high = np.array(premises.box("holds_in")) / premises.scale
-    dynamics = premises.step_with(PADDED).dynamics
-    centres, radii = start[None], np.zeros((1, 1))
-    for step, region in enumerate(stages):
-        least, most = (centres - radii).max(axis=0), (centres + radii).min(axis=0)
-        if not ((low <= least - error) & (most + error <= high)).all():
-            return step
-        centres = region.group.next_states[region.positions]
-        radii, error = (
-            dynamics.radius(region.distances)[:, None],
-            float(drop(dynamics.slope, error)),
-        )
-    return len(stages)
+    dynamics, centres = premises.step_with(PADDED).dynamics, next_balls(premises, region).centres
+    with np.errstate(over="ignore"):
+        grown = drop(error, np.float64(dynamics.slope) ** step)
+    radii = (dynamics.radius(region.distances) + grown)[:, None]
+    least, most = (centres - radii).max(axis=0), (centres + radii).min(axis=0)
+    return not ((low <= least) & (most <= high)).all()
 
 
 class Containment:
@@ -57,7 +61,7 @@ class Containment:
         self._premises, self._box = premises, box
         self._cones: list[Cones] | None = []
         dynamics, reached = premises.step_with(PADDED).dynamics, premises.next_states
-        sweeps, margins = [Sweep(reached)] * len(premises.groups), depths(premises, box, reached)
+        sweeps, margins = [Sweep(reached)] * len(premises.groups), _depths(premises, box, reached)
         left = math.inf if horizon is None else horizon - 1
         for _ in track(iter(range(int(min(left, _MOST_SWEEPS)))), "Keeping inside the claims"):
             room = (margins - dynamics.offset()) / max(dynamics.slope, _FLATTEST)
@@ -76,7 +80,7 @@ class Containment:
         return self._margins(states, [Sweep(states)] * len(self._cones)) >= errors
 
     def _margins(self, states: Floats, sweeps: list[Sweep]) -> Floats:
-        margins = depths(self._premises, self._box, states)
+        margins = _depths(self._premises, self._box, states)
         for sweep, cones in zip(sweeps, self._cones or [], strict=False):
             margins = np.minimum(margins, sweep.over(cones, 1.0)[0])
         return margins

@@ -2,7 +2,8 @@
 
 A prefix's *potential* is its own bound plus the optimistic bound on the stages left. The
 *incumbent* is the least bound among the sequences kept. A prefix whose potential is no higher is
-pruned, and so is a transition that would cost some stage more than potential − incumbent.
+pruned, and so is a transition that would cost some stage more than potential − incumbent. A
+prefix that may lead out of `holds_in` is pruned too.
 """
 
 import heapq
@@ -13,7 +14,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from minmax_agent.arguments import FLOAT32
 from minmax_agent.arrays import Floats
+from minmax_agent.bounds.sequences.containment import may_leave
 from minmax_agent.bounds.sequences.trust_region import Balls, Region, next_balls, reach
 from minmax_agent.claims.premises import Premises
 from minmax_agent.geometry.envelope import drop
@@ -66,10 +69,11 @@ class Branching:
         self._optimistic, self._kept = optimistic, sorted(seeds)
         self._steps = len(self._kept[0][1])
         self._open: list[_Prefix] = []
-        self._spent = 0
+        self._spent, self._error = 0, 0.0
 
     def run(self, start: Floats, budget: int) -> tuple[list[Scored], bool]:
         """The best sequences found, best first, and whether none that is better was left."""
+        self._error = float(self._optimistic.premises.observation_errors(start[None], FLOAT32)[0])
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             cutoffs = np.full(len(self._optimistic.heights), math.inf)
             self._open = sorted(self._children((), 0.0, Balls.at(start), cutoffs))
@@ -116,6 +120,7 @@ class Branching:
         """Yield the promising extensions by one action. Whole sequences are kept instead."""
         optimistic = self._optimistic
         weights = optimistic.weights[len(actions) : self._steps]
+        confined = optimistic.premises.lipschitz.confined
         for action, group in enumerate(optimistic.premises.groups):
             region = reach(balls, group, cutoffs[action])
             self._spent += cost(region)
@@ -127,6 +132,8 @@ class Branching:
             if not potential > self._incumbent:
                 continue
             if len(weights) > 1:
+                if confined and may_leave(optimistic.premises, region, len(longer), self._error):
+                    continue
                 useful = (terms >= tops - (potential - self._incumbent) / weights).any(axis=1)
                 region = region.select(np.flatnonzero(useful))
                 yield _Prefix(-potential, longer, value + weights[0] * tops[0], region, tops)

@@ -97,11 +97,6 @@ class TrustRegionSearch(OpenLoop):
             proof, optimal = prover.prove("trust-region"), True
         else:
             prover, proof, optimal = self._search(start, seed)
-        if prover.lost:  # the search ignores the edge of `holds_in`, which CGRL's plan shuns
-            other = self._prover(start, seed[1])
-            found = other.prove(self.method, 1.0, self.sequence_prover[1])
-            prover, proof = (other, found) if found.value > proof.value else (prover, proof)
-            optimal = False
         rows = [
             region.group.rows[region.positions[reward_floors(self._premises, region).argmax()]]
             for region in prover.stages

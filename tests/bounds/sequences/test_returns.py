@@ -8,7 +8,7 @@ import pytest
 
 from minmax_agent import Batch, Lipschitz, bound_return, collect, grid_states
 from minmax_agent.bounds.sequences.exact import exact_bound
-from minmax_agent.bounds.sequences.lagrangian import lagrangian_bound
+from minmax_agent.bounds.sequences.lagrangian import Relaxed, lagrangian_bound
 from minmax_agent.bounds.sequences.program import Program
 from minmax_agent.bounds.sequences.trust_region import regions
 from minmax_agent.claims.consistency import checked_premises
@@ -20,7 +20,8 @@ METHODS = ("cgrl", "trust-region", "lagrangian", "exact")
 
 
 def dense_trust_region(batch, start, actions, lipschitz, gamma=1.0, sign=1):
-    centres, radii, total, error = [start], np.zeros(1), 0.0, lipschitz.state_error
+    error = lipschitz.state_error
+    centres, radii, total = [start], np.full(1, error), 0.0
     for step, action in enumerate(actions):
         own = batch[batch.actions == action]
         reach = (radii[:, None] + distances(centres, own.observations)).min(axis=0) + error
@@ -167,6 +168,21 @@ def test_tight_constants_leave_a_proof_at_the_worst_case(seed, log):
     assert all(r.lower <= truth + 1e-9 * unit and truth - 1e-9 * unit <= r.upper for r in results)
     assert worst - (2e-3 if log else 2e-4) * unit <= results[2].lower
     assert results[3].lower <= worst + 1e-9 * unit
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    "log", [{}, {"offset": 1e6}, {"unit": 1e-8}, {"unit": 1e8}, {"dtype": np.float32}], ids=str
+)
+def test_scip_alone_closes_in_on_the_worst_case_from_below(seed, log):
+    """It has no time limit, and no Lagrangian bound that could settle the matter first."""
+    batch, start, actions, worst, _ = translations(seed, 1, **log)
+    premises, unit = checked_premises(batch, Lipschitz(1, 1)), log.get("unit", 1)
+    program = Program(premises, start, regions(premises, start, actions), 1.0)
+    program.seed()
+    solved = exact_bound(program, 1.0, math.inf, Relaxed(-math.inf, None, True))
+    assert solved.complete
+    assert worst - 2e-3 * unit <= solved.value <= worst + 1e-9 * unit
 
 
 def test_a_constant_that_passes_only_by_the_checks_tolerance_stays_sound():
