@@ -12,6 +12,7 @@ import gymnasium as gym
 import joblib
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control import MountainCarEnv
 from scipy import stats
 
 from minmax_agent import Batch, FQIAgent, Lipschitz, MinMaxAgent, collect, compare, grid_states
@@ -217,7 +218,7 @@ def test_bad_arguments_are_named(change, message):
 
 def test_an_episode_without_end_asks_for_a_horizon():
     with pytest.raises(ValueError, match="pass a horizon"):
-        Trial.of("CliffWalking-v1", episodes=1).play(lambda observation: 0, seed=0)
+        Trial.of(MountainCarEnv, episodes=1).play(lambda observation: 0, seed=0)
 
 
 def test_the_multiprocessing_back_end_gives_the_serial_results():
