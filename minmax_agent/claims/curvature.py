@@ -5,7 +5,8 @@ If M bounds the second derivatives of f entry by entry, then with Δ_k = z_k −
     y_k = f(z) + ∇f(z)·Δ_k + R_k,        |R_k| ≤ R̄_k = ½·|Δ_k|ᵀ·M·|Δ_k|.
 
 Any left inverse W of the matrix with rows (1, Δ_k) gives (f, ∇f)(z) = W·y ± |W|·R̄. Errors in the
-log add to R̄, and the residual of W is paid for, so a poor W only widens the result.
+log add to R̄, and the residual of W is paid for, so a poor W only widens the result. Several
+left inverses are tried, and their intervals intersected.
 """
 
 from functools import cached_property
@@ -14,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minmax_agent.arrays import Floats, Ints
-from minmax_agent.claims.left_inverse import cheapest_inverses
+from minmax_agent.arrays import Flags, Floats, Ints
+from minmax_agent.claims.left_inverse import SIDES, tightest_inverses
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import Tree, build_tree
 from minmax_agent.runtime.threads import run_chunks
@@ -35,6 +36,7 @@ class Enclosure(NamedTuple):
     gradient: Floats  # (k, p)
     value_error: Floats  # (k,)
     gradient_error: Floats  # (k, p)
+    refuted: Flags  # (k,) where no function fits the rows and the claims; the errors are `UNKNOWN`
 
     def error(self, curvature: Floats, radius: Floats) -> Floats:
         """(k,) bounds on |f(z + δ) − value − gradient·δ| for all |δ| ≤ `radius`, which is (p,)."""
@@ -69,7 +71,7 @@ class Samples:
         # Inside, inputs are in units of their spread: a power of two, so scaling rounds nothing.
         spread = np.ptp(inputs, axis=0)
         self._unit = unit = 2.0 ** np.ceil(np.log2(np.where(spread > 0, spread, 1.0)))
-        self._columns = np.ascontiguousarray((inputs / unit).T)
+        self._scaled = inputs / unit
         self._bends = curvature * unit * unit[:, None]
         self._blur = (input_error + ROUNDING * np.abs(inputs).max(axis=0)) / unit
         self._noise = output_error + ROUNDING * np.abs(outputs).max(axis=0)
@@ -86,7 +88,7 @@ class Samples:
         (count, width), functions = self.inputs.shape, len(self.curvature)
         if neighbours is not None and neighbours >= count:
             neighbours = None
-        each = max(functions * (width + 1) ** 3, neighbours or count // 8)
+        each = max(SIDES * functions * (width + 1) ** 3, neighbours or count // 8)
         parts = run_chunks(
             lambda start, stop: self._enclose(points[start:stop] / self._unit, neighbours),
             len(points),
@@ -95,44 +97,47 @@ class Samples:
         return Enclosure(*map(np.concatenate, zip(*parts, strict=True)))
 
     def _enclose(self, points: Floats, neighbours: int | None) -> Enclosure:
-        size = points.shape[1] + 1
-        shape = len(self.curvature), len(points), size, size
+        solved = [
+            self._solve(i, points, self._candidates(i, points, neighbours))
+            for i in range(len(self.curvature))
+        ]
+        rows, weights = np.stack([s[0] for s in solved], 1), np.stack([s[1] for s in solved], 1)
+        estimates, errors = self._verify(points, rows, np.nan_to_num(weights, posinf=0, neginf=0))
+        low, high = (estimates - errors).max(axis=2), (estimates + errors).min(axis=2)
+        refuted, known = (low > high).any(axis=-1), errors.min(axis=2) < UNKNOWN
+        known &= ~refuted[..., None]
+        middle = np.where(known, (low + high) / 2, estimates[:, :, 0])
+        error = np.where(known, (high - low) / 2 + ROUNDING * np.maximum(high, -low), UNKNOWN)
+        slopes, slope_errors = middle[..., 1:] / self._unit, error[..., 1:] / self._unit
+        return Enclosure(middle[..., 0], slopes, error[..., 0], slope_errors, refuted)
+
+    def _candidates(self, function: int, points: Floats, neighbours: int | None) -> Ints:
+        if function in self._corners:
+            return np.tile(self._corners[function], (len(points), 1))
+        if neighbours is None:
+            return np.empty((len(points), 0), dtype=np.int64)
+        stretch, tree = self._trees[function]
+        return nearest(tree, points * stretch, neighbours)[1]
+
+    def _solve(self, function: int, points: Floats, candidates: Ints) -> tuple[Ints, Floats]:
+        shape = len(points), SIDES, *[points.shape[1] + 1] * 2
         rows, weights = np.empty(shape, dtype=np.int64), np.empty(shape)
-        candidates = np.empty((len(points), 0), dtype=np.int64)
-        floors, spare_costs = self._costs
-        for i, bends in enumerate(self._bends):
-            if neighbours is not None:
-                stretch, tree = self._trees[i]
-                candidates = nearest(tree, points * stretch, neighbours)[1]
-            cheapest_inverses(
-                np.ascontiguousarray(points),
-                self._columns,
-                candidates,
-                np.ascontiguousarray(bends),
-                floors[i],
-                spare_costs[i],
-                rows[i],
-                weights[i],
-            )
-        estimate, error = self._verify(points, rows, np.nan_to_num(weights, posinf=0, neginf=0))
-        estimate, error = estimate.swapaxes(0, 1), error.swapaxes(0, 1)
-        return Enclosure(
-            estimate[..., 0],
-            estimate[..., 1:] / self._unit,
-            error[..., 0],
-            error[..., 1:] / self._unit,
-        )
+        points, bends = np.ascontiguousarray(points), np.ascontiguousarray(self._bends[function])
+        table, extras = self._tables[function], np.ascontiguousarray(self._extras[function])
+        tightest_inverses(points, table, candidates, bends, extras, rows, weights)
+        return rows, weights
 
     def _verify(self, points: Floats, rows: Ints, weights: Floats) -> tuple[Floats, Floats]:
-        """θ = (f, ∇f) and its error, (k, q, p + 1), from any weights on any rows.
+        """θ = (f, ∇f) and its error, (q, k, SIDES, p + 1), from any weights on any rows.
 
         Row −j stands for the claimed slope in input j − 1.
         """
         identity, logged = np.eye(rows.shape[-1]), rows >= 0
-        function, slope = np.arange(len(rows))[:, None, None, None], np.maximum(-rows - 1, 0)
+        function, slope = np.arange(rows.shape[1])[:, None, None, None], np.maximum(-rows - 1, 0)
         rows = np.maximum(rows, 0)
-        offsets = self._columns.T[rows] - points[:, None, None]
+        offsets = self._scaled[rows] - points[:, None, None, None, None]
         reach = np.abs(offsets) + self._blur
+        blur = self._blur + ROUNDING * np.abs(points)[:, None, None, None]
         remainders = np.vecdot(reach @ self._bends[:, None, None], reach) / 2
         bounds = np.where(
             logged, remainders + self._noise[function], self._slope_error[function, slope]
@@ -149,34 +154,50 @@ class Samples:
         product[..., 0] += on_rows.sum(axis=-1)
         product[..., 1:] += (on_rows[..., None, :] @ offsets)[..., 0, :]
         leak = np.abs(product - identity) + ROUNDING * np.abs(weights).sum(axis=-1)[..., None]
-        leak[..., 1:] += np.abs(on_rows).sum(axis=-1)[..., None] * self._blur
-        leak[..., 1:] += ROUNDING * np.abs(points)[:, None] * np.abs(on_rows).sum(-1)[..., None]
+        leak[..., 1:] += np.abs(on_rows).sum(axis=-1)[..., None] * blur
         direct += (leak @ np.abs(estimate)[..., None])[..., 0]
         return estimate, _least_solution(direct, leak)
 
     @cached_property
-    def _costs(self) -> tuple[Floats, Floats]:
-        """What a row costs beside its remainder, (k,), and what a claimed slope costs, (k, p).
-
-        They steer the choice of rows, and no proof rests on them.
-        """
-        step = len(self.inputs) // 2_000 + 1
-        inputs, outputs = self._columns.T[::step], self.outputs[::step]
-        fit = np.linalg.lstsq(inputs - inputs.mean(axis=0), outputs - outputs.mean(axis=0), 1e-6)[0]
-        bends = self._bends.sum(axis=2)
-        floors = self._noise + (np.abs(fit.T) + bends / 8) @ self._blur
-        floors = np.maximum(floors, 1e-100)
-        dearest = 1e4 * (floors + bends.sum(axis=1))[:, None]
-        return floors, np.clip(self._slope_error, 1e-3 * floors[:, None], dearest)
+    def _tables(self) -> list[Floats]:
+        return [np.vstack([self._scaled.T, values]).copy("C") for values in self.outputs.T]
 
     @cached_property
-    def _trees(self) -> list[tuple[Floats, Tree]]:
-        """For each function, the stretch of each input that makes R̄ round, and a tree."""
-        trees = []
-        for bends in self._bends.sum(axis=2):
-            # Straight directions count a little, so that neighbours lie on both sides in them.
-            stretch = np.sqrt(bends / (bends.max() or 1.0) + 1e-6)
-            trees.append((stretch, build_tree(self._columns.T * stretch)))
+    def _extras(self) -> Floats:
+        """(k, 3, p + 1) the costs that steer `tightest_inverses`. No proof rests on them."""
+        step = len(self.inputs) // 2_000 + 1
+        inputs, outputs = self._scaled[::step], self.outputs[::step]
+        fit = np.linalg.lstsq(inputs - inputs.mean(axis=0), outputs - outputs.mean(axis=0), 1e-6)[0]
+        bends, noise = self._bends.sum(axis=2), self._noise + 1 / UNKNOWN
+        floors = (noise + (np.abs(fit.T) + bends / 8) @ self._blur)[:, None]
+        dearest = 1e4 * (floors + bends.sum(axis=1, keepdims=True))
+        parts = (
+            (floors, np.clip(self._slope_error, 1e-3 * floors, dearest)),
+            (noise + bends @ self._blur / 16, np.broadcast_to(self._blur, bends.shape)),
+            (noise, np.where(self._slope_error < dearest, self._slope, np.nan)),
+        )
+        return np.stack([np.column_stack(part) for part in parts], axis=1)
+
+    @cached_property
+    def _corners(self) -> dict[int, Ints]:
+        """The few rows that pin down each affine function, wherever it is asked about."""
+        probes = self._scaled[:: len(self.inputs) // 8 + 1]
+        everything = np.empty((len(probes), 0), dtype=np.int64)
+        return {
+            i: np.unique(np.maximum(self._solve(i, probes, everything)[0], 0))
+            for i, bends in enumerate(self._bends)
+            if not bends.any()
+        }
+
+    @cached_property
+    def _trees(self) -> dict[int, tuple[Floats, Tree]]:
+        """For each other function, the stretch of each input that makes R̄ round, and a tree."""
+        trees = {}
+        for i, bends in enumerate(self._bends.sum(axis=2)):
+            if bends.any():
+                # Straight directions count a little, so that neighbours lie on both sides in them.
+                stretch = np.sqrt(bends / bends.max() + 1e-6)
+                trees[i] = stretch, build_tree(self._scaled * stretch)
         return trees
 
 
@@ -186,5 +207,6 @@ def _least_solution(direct: Floats, leak: Floats) -> Floats:
     error = np.linalg.solve((1 - 1e-6) * identity - leak, direct[..., None])
     # A positive vector that the map shrinks proves it a contraction, and lies above every such e.
     mapped = (direct + (leak @ error)[..., 0]) * (1 + ROUNDING)
-    proved = ((mapped > 0) & (mapped < error[..., 0]) & (mapped < UNKNOWN)).all(axis=-1)
-    return np.where(proved[..., None], mapped, UNKNOWN)
+    shrunk = (mapped > 0) & (mapped < error[..., 0]) & (mapped < UNKNOWN)
+    proved = shrunk.all(axis=-1, keepdims=True)
+    return np.where(proved, mapped, UNKNOWN)

@@ -1,8 +1,12 @@
-"""The cheapest left inverse of a tall matrix, row by row, by the simplex method.
+"""The left inverses that bound a value and a gradient most tightly, by the simplex method.
 
-For rows a_k = (1, Δ_k) with costs c_k > 0, row j of the inverse solves
+For rows a_k = (1, Δ_k) with values y_k and costs c_k > 0, row j of an inverse solves
 
-    minimise Σ |w_k|·c_k   subject to   Σ w_k·a_k = e_j.
+    minimise Σ σ·w_k·y_k + |w_k|·c_k   subject to   Σ w_k·a_k = e_j.
+
+σ = 0 gives the least error. σ = 1 and −1 give the least upper and the greatest lower bound: they
+are the duals of maximising ±θ_j subject to |a_k·θ − y_k| ≤ c_k, and gain where the function
+bends nearly as hard as it may, or where errors in the log reach their bound.
 
 Nothing here is trusted: the caller pays for whatever residual the weights leave. LP libraries take
 milliseconds on such a program, and a proof needs many thousands.
@@ -13,63 +17,76 @@ import numpy as np
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.runtime.compilation import inlined, kernel
 
-_WITHIN = 1.03  # of the least cost, by duality; closer costs passes over the rows and gains little
-_PASSES = 12  # over all rows, for each row of the inverse
+SIDES = 3  # σ = 0, 1 and −1
+_WITHIN = 1.03  # of the costs, by duality; closer costs passes over the rows and gains little
+_SLACK = 1.02  # on the costs where σ ≠ 0, lest a claim that is exactly met leave no θ at all
+_PASSES = 12  # over all rows, for each row of an inverse
 _BLOCKS = 24  # each pass adds the most promising row of each block to the working set
 _PIVOTS = 12  # per dimension and pass; it ends a cycle
 
 
 @kernel
-def cheapest_inverses(
+def tightest_inverses(
     points: Floats,
-    inputs: Floats,
+    table: Floats,
     candidates: Ints,
     curvature: Floats,
-    floor: float,
-    spare_costs: Floats,
+    extras: Floats,
     rows: Ints,
     weights: Floats,
 ) -> None:
-    """Fill `rows` and `weights`, both (q, p + 1, p + 1), for (q, p) points.
+    """Fill `rows` and `weights`, both (q, SIDES, p + 1, p + 1), for (q, p) points.
 
-    With Δ_k = inputs[:, k] − point, the cost is c_k = floor + ½·|Δ_k|ᵀ·curvature·|Δ_k|. Each point
-    uses its own `candidates`, (q, k), or all inputs if k is 0. The unit rows e_j, j ≥ 1, are also
-    on offer, at (p,) `spare_costs`, and appear in `rows` as −j.
+    Args:
+        table: (p + 1, n) the inputs, then the values.
+        candidates: (q, k) the rows on offer to each point; all if k is 0.
+        curvature: (p, p). A row costs ½·|Δ_k|ᵀ·curvature·|Δ_k|, and a floor.
+        extras: (3, p + 1). Column 0 holds a first floor, and the error of a value. Column j holds
+            the cost of the unit row e_j, the error of input j, and the unit row's value or NaN.
+            Unit rows are always on offer, and appear in `rows` as −j.
     """
     width = points.shape[1]
-    size, count = width + 1, candidates.shape[1] or inputs.shape[1]
-    matrix, costs = np.zeros((size, count + width)), np.empty(count + width)
-    scores, inverse, vectors = np.empty(count + width), np.empty((size, size)), np.empty((5, size))
-    basis, working = np.empty(size, np.int64), np.empty(width + size * _PASSES * _BLOCKS, np.int64)
+    size, count = width + 1, candidates.shape[1] or table.shape[1]
+    matrix, costs = np.zeros((size + 1, count + width)), np.empty(count + width)
+    scores, inverse, vectors = np.empty(count), np.empty((size, size)), np.empty((5, size + 1))
+    basis, fit = np.empty(size, np.int64), vectors[4]
+    working = np.empty(width + SIDES * size * _PASSES * _BLOCKS, np.int64)
     for j in range(width):
-        matrix[j + 1, count + j], costs[count + j] = 1.0, spare_costs[j]
-        working[j] = count + j
+        matrix[j + 1, count + j], costs[count + j], working[j] = 1.0, extras[0, j + 1], count + j
     for q in range(len(points)):
-        _fill(points[q], inputs, candidates[q], curvature, floor, matrix, costs, count)
+        _fill(points[q], table, candidates[q], curvature, extras[0, 0], matrix, costs, count)
         _start(matrix, costs, count, basis, inverse)
         used = width
-        for target in range(size):
+        for problem in range(SIDES * size):
+            side, target = problem // size, problem % size
+            if problem == size:
+                _subtract_fit(fit, extras, matrix, costs, count)
             for _ in range(_PASSES):
                 for _ in range(_PIVOTS * size):
-                    _price_basis(costs, basis, inverse, target, vectors)
+                    _price_basis(matrix, costs, basis, inverse, target, (0, 1, -1)[side], vectors)
                     if not _pivot(matrix, costs, working[:used], basis, inverse, vectors):
                         break
                 before, used = used, _widen(matrix, costs, count, vectors[1], scores, working, used)
                 if used == before:
                     break
+            fit[target] = 0.0
             for i in range(size):
                 k = basis[i]
                 if k >= count:
                     k = count - k - 1
-                elif candidates.shape[1]:
-                    k = candidates[q, k]
-                rows[q, target, i], weights[q, target, i] = k, inverse[i, target]
+                    fit[target] += (
+                        0.0 if np.isnan(extras[2, -k]) else inverse[i, target] * extras[2, -k]
+                    )
+                else:
+                    k = candidates[q, k] if candidates.shape[1] else k
+                    fit[target] += inverse[i, target] * table[width, k]
+                rows[q, side, target, i], weights[q, side, target, i] = k, inverse[i, target]
 
 
 @inlined
 def _fill(
     point: Floats,
-    inputs: Floats,
+    table: Floats,
     candidates: Ints,
     curvature: Floats,
     floor: float,
@@ -77,22 +94,40 @@ def _fill(
     costs: Floats,
     count: int,
 ) -> None:
-    """Put a_k in column k of `matrix`, and c_k in `costs`."""
+    """Put (a_k, y_k) in column k of `matrix`, and c_k in `costs`."""
     for k in range(count):
         matrix[0, k], costs[k] = 1.0, floor
-    for j in range(len(point)):
-        offsets, logged, centre = matrix[j + 1], inputs[j], point[j]
+    for j in range(len(table)):
+        offsets, logged, centre = matrix[j + 1], table[j], point[j] if j < len(point) else 0.0
         if len(candidates):
             for k in range(count):
                 offsets[k] = logged[candidates[k]] - centre
         else:
             for k in range(count):
                 offsets[k] = logged[k] - centre
+    for j in range(len(point)):
         for i in range(j + 1):
-            factor, others = (curvature[i, j] + curvature[j, i]) / (2 + 2 * (i == j)), matrix[i + 1]
+            factor = (curvature[i, j] + curvature[j, i]) / (2 + 2 * (i == j))
+            offsets, others = matrix[j + 1], matrix[i + 1]
             if factor > 0:
                 for k in range(count):
                     costs[k] += factor * abs(offsets[k] * others[k])
+
+
+@inlined
+def _subtract_fit(fit: Floats, extras: Floats, matrix: Floats, costs: Floats, count: int) -> None:
+    """Keep what the first θ leaves of each value, and price the inputs' errors by its slopes."""
+    size = len(matrix) - 1
+    values, floor = matrix[size], extras[1, 0]
+    for j in range(size):
+        entries, slope = matrix[j], fit[j]
+        for k in range(count):
+            values[k] -= slope * entries[k]
+        if j:
+            floor += abs(slope) * extras[1, j]
+            values[count + j - 1] = 0.0 if np.isnan(extras[2, j]) else extras[2, j] - slope
+    for k in range(count):
+        costs[k] = _SLACK * (costs[k] - extras[0, 0] + floor)
 
 
 @inlined
@@ -110,18 +145,27 @@ def _start(matrix: Floats, costs: Floats, count: int, basis: Ints, inverse: Floa
 
 
 @inlined
-def _price_basis(costs: Floats, basis: Ints, inverse: Floats, target: int, vectors: Floats) -> None:
+def _price_basis(
+    matrix: Floats,
+    costs: Floats,
+    basis: Ints,
+    inverse: Floats,
+    target: int,
+    side: int,
+    vectors: Floats,
+) -> None:
     """The basic weights and the dual prices. The target is nudged, so that no weight is 0."""
     weights, prices, size = vectors[0], vectors[1], len(basis)
     for j in range(size):
         prices[j] = 0.0
+    prices[size] = -side
     for i in range(size):
         weights[i] = inverse[i, target]
         for j in range(size):
             weights[i] += inverse[i, j] * 1e-8 / (j + 1.618)
-        signed = costs[basis[i]] if weights[i] >= 0 else -costs[basis[i]]
+        cost = costs[basis[i]] if weights[i] >= 0 else -costs[basis[i]]
         for j in range(size):
-            prices[j] += signed * inverse[i, j]
+            prices[j] += (cost + side * matrix[size, basis[i]]) * inverse[i, j]
 
 
 @inlined
@@ -133,7 +177,7 @@ def _pivot(
     size, entering, gain, sign = len(basis), -1, 0.0, 1.0
     for k in working:
         worth = 0.0
-        for j in range(size):
+        for j in range(size + 1):
             worth += prices[j] * matrix[j, k]
         if abs(worth) - costs[k] > gain and abs(worth) > 1.001 * costs[k]:
             entering, gain, sign = k, abs(worth) - costs[k], 1.0 if worth > 0 else -1.0

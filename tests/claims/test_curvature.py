@@ -48,9 +48,14 @@ def test_the_errors_are_those_of_the_linear_program(grid):
     for q, i, j in np.ndindex(errors.shape):
         offsets = inputs - points[q]
         costs = np.vecdot(np.abs(offsets) @ waves.curvature[i], np.abs(offsets)) / 2
-        matrix = np.column_stack([np.ones(300), offsets]).T
-        least = linprog(np.tile(costs, 2), A_eq=np.hstack([matrix, -matrix]), b_eq=np.eye(4)[j]).fun
-        assert least - 1e-7 <= errors[q, i, j] <= 1.04 * least + 1e-7
+        matrix, values = np.column_stack([np.ones(300), offsets]), waves(inputs)[:, i]
+
+        def half_width(costs, j=j, matrix=matrix, values=values):
+            limits = np.vstack([matrix, -matrix]), np.append(costs + values, costs - values) + 1e-9
+            ends = (linprog(s * np.eye(4)[j], *limits, bounds=(None, None)).fun for s in (1, -1))
+            return -sum(ends) / 2
+
+        assert half_width(costs) - 1e-6 <= errors[q, i, j] <= half_width(1.06 * costs) + 1e-6
 
 
 def test_a_parabola_meets_the_bound():
@@ -82,15 +87,24 @@ def test_rows_on_a_line_prove_nothing_unless_the_missing_slope_is_claimed():
 def test_wrong_weights_only_widen_the_enclosure(monkeypatch):
     from minmax_agent.claims import curvature
 
-    rng, solve = np.random.default_rng(2), curvature.cheapest_inverses
+    rng, solve = np.random.default_rng(2), curvature.tightest_inverses
 
     def sloppy(*arguments):
         solve(*arguments)
         arguments[-1][:] *= rng.uniform(0.99, 1.01, arguments[-1].shape)
 
-    monkeypatch.setattr(curvature, "cheapest_inverses", sloppy)
+    monkeypatch.setattr(curvature, "tightest_inverses", sloppy)
     waves, inputs = Waves(rng, 2), rng.uniform(-1, 1, (200, 2))
     found = Samples(inputs, waves(inputs), waves.curvature).enclose(points := inputs[:50] * 0.9)
     assert np.median(found.value_error) < 0.1
     assert (np.abs(found.value - waves(points)) <= found.value_error).all()
     assert (np.abs(found.gradient - waves.gradient(points)) <= found.gradient_error).all()
+
+
+def test_rows_that_bend_too_hard_refute_the_claim():
+    inputs = np.linspace(0, 1, 30)[:, None]
+    found = Samples(inputs, inputs**2 * [0.9, 3], np.full((2, 1, 1), 2.0)).enclose(
+        inputs[9:10] + 0.01
+    )
+    assert found.refuted.tolist() == [[False, True]]
+    assert found.value_error[0, 0] < 1e-3 < UNKNOWN == found.value_error[0, 1]
