@@ -43,10 +43,14 @@ class Agent(ABC):
     def _pose(self, batch: Batch) -> tuple[type[Planner], Problem]:
         """The method, and what it is asked."""
 
+    def _method_for(self, batch: Batch) -> str:
+        return self.method
+
     def fit(self, batch: Batch) -> Self:
         """Learn from `batch`. A fit that fails or is interrupted leaves the agent as it was."""
         method, problem = self._pose(check_batch(batch))
-        self._fitted = Fit(problem, self.method, method.fit(problem))
+        self._fitted = Fit(problem, name := self._method_for(batch), method.fit(problem))
+        self.method = name
         return self
 
     def clone(self, seed: int | None = None) -> Self:

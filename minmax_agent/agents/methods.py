@@ -4,6 +4,7 @@ from importlib import import_module
 
 from minmax_agent.arguments import check_choice
 from minmax_agent.claims.declared import Claims, check_lipschitz
+from minmax_agent.data.batch import Batch
 from minmax_agent.errors import OptionError
 from minmax_agent.planning.protocol import Planner
 
@@ -14,8 +15,10 @@ METHODS = {
     "lagrangian": ("search", "LagrangianSearch"),
     "exact": ("search", "ExactSearch"),
     "feedback": ("feedback", "Feedback"),
+    "tube": ("tube", "TubePlanner"),
     "local-model": ("local_model", "LocalModel"),
 }
+_MOST_CUT = 4  # coordinates, beyond which cells are too coarse to prove much
 
 
 def planner_of(method: str, horizon: int | None) -> type[Planner]:
@@ -29,13 +32,24 @@ def methods_with(feature: str) -> list[str]:
     return [method for method in METHODS if hasattr(planner_of(method, 1), feature)]
 
 
-def chosen_method(method: str, horizon: int | None, claims: Claims | None) -> str:
-    """Settle "auto", and refuse a method that does not go with having claims or having none."""
+def chosen_method(
+    method: str, horizon: int | None, claims: Claims | None, batch: Batch | None = None
+) -> str:
+    """Settle "auto", and refuse a method that does not go with having claims or having none.
+
+    Without a `batch`, the choice may yet change with the batch's actions and dimension.
+    """
     if claims is not None:
         check_lipschitz(claims)
     if check_choice("method", method, ("auto", *METHODS)) == "auto":
         if claims is None:
             return "local-model"
+        if batch is not None and batch.continuous:
+            return "tube"
+        if claims.curvature and claims.reward_curvature:
+            cells = planner_of("feedback", horizon).claims
+            few = horizon is None or (batch is not None and batch.width <= _MOST_CUT)
+            return "feedback" if few and cells and cells.met_by(claims) else "tube"
         if claims.continues_in or (claims.confined and horizon is None):
             return "feedback"
         return "trust-region" if claims.confined else "cgrl"  # its search keeps inside `holds_in`

@@ -1,16 +1,20 @@
 """The agent that picks the policy whose worst case is best."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from minmax_agent.agents.agent import Agent
 from minmax_agent.agents.methods import chosen_method, planner_of
-from minmax_agent.arguments import check_box, check_count, check_size
+from minmax_agent.arguments import as_numbers, check_box, check_count, check_size, precision_of
 from minmax_agent.arrays import Floats
 from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.data.batch import Batch
 from minmax_agent.planning.protocol import Planner, Problem
+
+if TYPE_CHECKING:
+    from minmax_agent.planning.tube.sensitivity import Sensitivity
 
 
 class MinMaxAgent(Agent):
@@ -19,13 +23,15 @@ class MinMaxAgent(Agent):
     Args:
         horizon: the number of steps, or None for an endless, discounted return.
         lipschitz: what is known of the system. Every method but "local-model" needs it.
-        method: a key of `methods.METHODS`. "auto" is "cgrl" with constants, "feedback" if they
-            declare `continues_in`, and "local-model" without them.
+        method: a key of `methods.METHODS`. "auto" is "local-model" without claims. With them it
+            is "tube" for `Box` actions; for finitely many it is "cgrl", or "feedback" given
+            `continues_in`, and curvature means "feedback" up to 4 coordinates and "tube" beyond.
         gamma: the discount; 1 with a horizon and 0.99 without.
         replan: plan again at every step, over the steps left. The first bound still holds.
         search_budget: how many bounds a search over sequences may compute for one plan.
         time_limit: the seconds that a solver may spend on one bound.
         region: (low, high), the box that "feedback" cuts into cells; the batch's extent if None.
+            For "tube", a box of starts that share one tube, found when fitting.
         memory_budget: the bytes that those cells may take.
     """
 
@@ -48,18 +54,7 @@ class MinMaxAgent(Agent):
         super().__init__(horizon, gamma, seed)
         self.lipschitz = lipschitz
         self.method = chosen_method(method, self.horizon, lipschitz)
-        planner = planner_of(self.method, self.horizon)
-        self.replan = bool(replan)
-        if self.replan and not planner.replans:
-            raise ValueError(
-                f"replan=True would void the bound of {self.method!r}, which links the stages; "
-                'leave it out, or use method="trust-region".'
-            )
-        if self.replan and lipschitz and lipschitz.confined and not hasattr(planner, "act"):
-            raise ValueError(
-                "replan=True could steer out of holds_in and void the bound; leave it out, or use "
-                'method="feedback".'
-            )
+        self._asked, self.replan = method, bool(replan)
         self.options: dict[str, Any] = {}
         if search_budget is not None:
             self.options["search_budget"] = check_count("search_budget", search_budget)
@@ -69,12 +64,33 @@ class MinMaxAgent(Agent):
             self.options["region"] = [side.tolist() for side in check_box("region", region)]
         if memory_budget is not None:
             self.options["memory_budget"] = check_size("memory_budget", memory_budget)
+        if method != "auto" or not (lipschitz and lipschitz.curvature):
+            self._check_options(self.method)
+
+    def _check_options(self, method: str) -> None:
+        planner, lipschitz = planner_of(method, self.horizon), self.lipschitz
+        if self.replan and not planner.replans:
+            raise ValueError(
+                f"replan=True would void the bound of {method!r}, which links the stages; "
+                'leave it out, or use method="trust-region".'
+            )
+        if self.replan and lipschitz and lipschitz.confined and not hasattr(planner, "act"):
+            raise ValueError(
+                "replan=True could steer out of holds_in and void the bound; leave it out, or use "
+                'method="feedback".'
+            )
         for name in self.options.keys() - set(planner.options):
-            raise ValueError(f"{name} means nothing to method={self.method!r}; leave it out.")
+            raise ValueError(f"{name} means nothing to method={method!r}; leave it out.")
 
     def settings(self) -> dict[str, Any]:
         names = ("horizon", "lipschitz", "method", "gamma", "replan", "seed")
-        return {name: getattr(self, name) for name in names} | self.options
+        settings = {name: getattr(self, name) for name in names} | self.options
+        # Where the batch decides, a clone must be free to decide anew.
+        undecided = self.lipschitz and self.lipschitz.curvature
+        return settings | {"method": self._asked} if undecided else settings
+
+    def _saved_settings(self) -> dict[str, Any]:
+        return super()._saved_settings() | {"method": self.method}
 
     def distance_to_data(self, observations: ArrayLike) -> Any:
         """How far "local-model" finds each observation from the batch: a float, or (n,)."""
@@ -88,12 +104,40 @@ class MinMaxAgent(Agent):
         return bool(self._feature("imitates"))
 
     def lower_over(self, low: ArrayLike, high: ArrayLike) -> float:
-        """A proof: the "feedback" policy earns at least this from every start in the box."""
+        """A proof: the policy earns at least this from every start in the box.
+
+        "tube" finds a tube for the box and keeps it: from then on, and in files saved later, a
+        start in the box plays that tube or its own, whichever proves more.
+        """
         lower_over = self._feature("lower_over")
         return float(lower_over(*check_box("(low, high)", (low, high), self.batch.width)))
 
+    def sensitivity(
+        self, observation: ArrayLike, margins: ArrayLike | None = None
+    ) -> "Sensitivity":
+        """The proof of the plan from one observation, if the system bends harder than is claimed.
+
+        Each margin multiplies the claimed curvature and slopes; for estimated claims it replaces
+        their margin. The default runs from the claims themselves to 16 times as much.
+        """
+        states, single = self._states(observation)
+        if not single:
+            raise ValueError(f"observation holds {len(states)} states; pass one.")
+        if margins is not None:
+            given, margins = margins, np.unique(as_numbers("margins", margins).astype(np.float64))
+            if not (len(margins) and margins[0] > 0 and margins[-1] <= 1e9):
+                raise ValueError(f"margins is {given!r}; pass numbers above 0, up to 1e9.")
+        found: Sensitivity = self._feature("sensitivity")(
+            states[0], margins, precision_of(observation)
+        )
+        return found
+
+    def _method_for(self, batch: Batch) -> str:
+        return chosen_method(self._asked, self.horizon, self.lipschitz, batch)
+
     def _pose(self, batch: Batch) -> tuple[type[Planner], Problem]:
+        self._check_options(method := self._method_for(batch))
         problem = Problem(
             batch, self.horizon, self.gamma, self.lipschitz, self.seed, self.options, self.replan
         )
-        return planner_of(self.method, self.horizon), problem
+        return planner_of(method, self.horizon), problem

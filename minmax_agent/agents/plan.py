@@ -119,6 +119,14 @@ class Plan:
         return reasons[0] if self.single else reasons
 
     @property
+    def tube(self) -> Any:
+        """For "tube": the policy, and the box that holds the state at each step. A list for n."""
+        if not hasattr(self.plans, "proofs"):
+            raise ValueError(f'plan.tube needs method="tube", and this is {self.fit.method!r}.')
+        tubes = self.plans.proofs(self.precision)
+        return tubes[0] if self.single else list(tubes)
+
+    @property
     def checked_all_pairs(self) -> bool:
         """False if the claims were tested on a sample of the pairs of rows."""
         return self.fit.problem.lipschitz is None or self.fit.problem.premises().checked_all_pairs
@@ -179,5 +187,6 @@ class Plan:
 
 
 def _list(values: Array) -> str:
-    shown = " ".join(map(str, values[:_SHOWN]))
-    return shown if len(values) <= _SHOWN else f"{shown} ... ({len(values):,} in all)"
+    count = _SHOWN if values.ndim == 1 else 4
+    shown = " ".join(map(str, values[:count]))
+    return shown if len(values) <= count else f"{shown} ... ({len(values):,} in all)"

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 from minmax_agent.cli import claims, options, reading, values
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
     from minmax_agent.claims.lipschitz import Lipschitz
     from minmax_agent.data.batch import Batch
 
-METHODS = "auto, local-model, cgrl, trust-region, lagrangian, exact, feedback or fqi"
+METHODS = "auto, local-model, cgrl, trust-region, lagrangian, exact, feedback, tube or fqi"
 
 
 @grouped(read=reading.log_reader, lipschitz=claims.constants)
@@ -29,7 +30,8 @@ def fit(
     search_budget: Annotated[int | None, option("The bounds that a search may try.", "N")] = None,
     solver_seconds: Annotated[float | None, option("A solver's time limit.", "S")] = None,
     region: Annotated[
-        tuple[str, str] | None, option("The corners of the box to cut into cells.", "X,X X,X")
+        tuple[str, str] | None,
+        option("The box to cut into cells, or of a tube's starts.", "X,X X,X"),
     ] = None,
     memory_budget: Annotated[float | None, option("The bytes for those cells.", "B")] = None,
     seed: options.Seed = 0,
@@ -80,6 +82,13 @@ def plan(
     start: Annotated[str, option("The state to plan from.", "X,X")],
     steps: Annotated[int | None, option("The length of a closed-loop forecast.", "N")] = None,
     upper: Annotated[bool, option("Also prove what no policy can beat.", None, "--upper")] = False,
+    sensitivity: Annotated[
+        bool, option("Also prove a tube's plan under more curvature.", None, "--sensitivity")
+    ] = False,
+    plot: Annotated[
+        str | None, option("Draw the tube, or its --sensitivity, in this picture.", "FILE")
+    ] = None,
+    force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Print an agent's actions from a state, with their bound.
@@ -91,6 +100,8 @@ def plan(
     from minmax_agent.agents.saving import load_agent
     from minmax_agent.runtime.digits import rounded_up
 
+    options.check_outputs(force, plot)
+    options.check_picture(plot)
     loaded = load_agent(agent)
     state = values.one_start(start, loaded.batch)
     found = loaded.plan(state, steps)
@@ -100,6 +111,16 @@ def plan(
     if upper:
         result["upper"] = loaded.upper_bound(state)
         text += f"\n  upper     {rounded_up(result['upper'])} (no policy earns more)"
+    if sensitivity:
+        if not hasattr(loaded, "sensitivity"):
+            raise ValueError(f"{agent} proves nothing from curvature; leave out --sensitivity.")
+        curve = loaded.sensitivity(state)
+        result["sensitivity"], text = asdict(curve), f"{text}\n{curve}"
+    if plot is not None:
+        from minmax_agent.plots.figures import save_figure
+        from minmax_agent.plots.tubes import plot_sensitivity, plot_tube
+
+        save_figure(plot_sensitivity(curve) if sensitivity else plot_tube(found), plot)
     show(result, text, as_json)
 
 

@@ -1,5 +1,7 @@
 """The options that make a `Lipschitz`."""
 
+import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from minmax_agent.cli import values
@@ -33,6 +35,12 @@ def constants(
     slopes: Annotated[
         str | None, option("Bounds on the slopes of f(x) - x, row by row.", "'A,B;C,D'")
     ] = None,
+    curvature: Annotated[
+        str | None, option("Bounds on the second derivatives of f, d x p x p.", "JSON|FILE")
+    ] = None,
+    reward_curvature: Annotated[
+        str | None, option("Bounds on those of the reward, p x p.", "JSON|FILE")
+    ] = None,
 ) -> "Lipschitz | None":
     from minmax_agent.claims.lipschitz import Lipschitz
 
@@ -47,12 +55,28 @@ def constants(
         "holds_in": holds_in and [values.vector("--holds-in", x) for x in holds_in],
         "check_all_pairs": check_all_pairs or None,
         "slopes": slopes and [values.vector("--slopes", row) for row in slopes.split(";")],
+        "curvature": curvature and _nested("--curvature", curvature),
+        "reward_curvature": reward_curvature and _nested("--reward-curvature", reward_curvature),
     }
     claims = {} if constants_of is None else _declared(constants_of).claims()
     claims |= {name: value for name, value in given.items() if value is not None}
-    if claims and not {"dynamics", "reward"} <= claims.keys():
-        raise ValueError("A proof needs both constants; pass --dynamics and --reward.")
+    pairs = {"dynamics", "reward"}, {"curvature", "reward_curvature"}
+    if claims and not any(pair <= claims.keys() for pair in pairs):
+        raise ValueError(
+            "A proof needs both constants; pass --dynamics and --reward, or --curvature and "
+            "--reward-curvature."
+        )
     return Lipschitz(**claims) if claims else None
+
+
+def _nested(flag: str, text: str) -> Any:
+    """Nested lists of numbers, from JSON or from a file of it."""
+    try:
+        return json.loads(text if text.lstrip().startswith("[") else Path(text).read_bytes())
+    except (OSError, ValueError) as error:
+        raise ValueError(
+            f"{flag} cannot be read ({error}); pass JSON like [[1,0],[0,0]], or a file of it."
+        ) from None
 
 
 def _declared(name: str) -> "Lipschitz":

@@ -125,7 +125,8 @@ class Planner(ABC):
     """A fitted method.
 
     Beyond these it may offer `act`, `q_values`, `distances`, `imitates`, `lower_over`, `grid`,
-    `domain` and `sequence_prover`. An agent looks for the one that it needs, whatever the class.
+    `domain`, `sensitivity` and `sequence_prover`. An agent looks for the one that it needs,
+    whatever the class.
     """
 
     claims: ClassVar[Requirements | None] = None  # None if it proves nothing

@@ -13,6 +13,7 @@ from minmax_agent.bounds.sequences.cgrl import CLAIMS, cgrl_bound, stage_table
 from minmax_agent.bounds.sequences.containment import steps_inside
 from minmax_agent.bounds.sequences.program import Program
 from minmax_agent.bounds.sequences.trust_region import Region, regions, trust_region_bound
+from minmax_agent.bounds.tubes.proof import CLAIMS as TUBE_CLAIMS
 from minmax_agent.claims.horizon import return_range
 from minmax_agent.claims.premises import Premises
 from minmax_agent.errors import OptionError
@@ -39,7 +40,7 @@ class Proof(NamedTuple):
 
 def check_reach(premises: Premises, method: str, steps: int) -> None:
     """Refuse what the method cannot honour, or could not finish."""
-    CLAIMS.check(premises.lipschitz, method)
+    (TUBE_CLAIMS if method == "tube" else CLAIMS).check(premises.lipschitz, method)
     width = len(premises.scale)
     problem = f"{steps:,} steps in {width:,} dimensions are too many for method={method!r}"
     if method == "exact" and width * (steps - 1) > MAX_COORDINATES:

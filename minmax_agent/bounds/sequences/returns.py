@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minmax_agent.arguments import check_choice, check_horizon, check_size, precision_of
-from minmax_agent.arrays import Floats, Ints
+from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.sequences.prover import METHODS, TIME_LIMIT, Proof, Prover, check_reach
+from minmax_agent.bounds.tubes.sequences import sequence_tube
 from minmax_agent.claims.consistency import SAMPLED, checked_premises
 from minmax_agent.claims.horizon import return_range
 from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.claims.premises import Premises
+from minmax_agent.claims.smooth import SmoothSystem
 from minmax_agent.data.batch import Batch, check_batch
 from minmax_agent.errors import OptionError
 from minmax_agent.runtime.digits import rounded_down, rounded_up
@@ -85,12 +87,13 @@ def bound_return(
     """Prove a floor and a ceiling on the return of `actions`, played from the observation `x0`.
 
     Args:
-        actions: (T,) labels of the batch.
-        method: "cgrl", "trust-region", "lagrangian" or "exact", each as tight as the one before.
+        actions: (T,) labels of the batch or, for "tube", (T, k) points of a `Box`.
+        method: "cgrl", "trust-region", "lagrangian" or "exact", each as tight as the one before;
+            or "tube", which rests on `curvature` and `reward_curvature`.
         gamma: the discount, 1 by default.
         time_limit: the seconds that a solver may spend on each of the two bounds, 20 by default.
     """
-    check_choice("method", method, METHODS)
+    check_choice("method", method, (*METHODS, "tube"))
     check_batch(batch)
     states, _ = batch.to_states(x0, "x0")
     if len(states) > 1:
@@ -121,6 +124,8 @@ def sequence_bounds(
     precision: float = 0.0,
 ) -> Bounds:
     """`bound_return` on checked arguments. The (d,) observation is in the user's units."""
+    if method == "tube":
+        return _tube_bounds(premises, state, actions, gamma, precision)
     start = premises.scaled(state[None])
     error = float(premises.observation_errors(start, precision)[0])
     prover = Prover(premises, start[0], actions, gamma, error)
@@ -135,6 +140,20 @@ def sequence_bounds(
     solved = low.complete and high.complete, worst_case
     caveats = prover.lost or None, premises.checked_all_pairs
     return Bounds(lower, upper, low.method, high.method, *solved, *caveats)
+
+
+def _tube_bounds(
+    premises: Premises, state: Floats, actions: Array, gamma: float, precision: float
+) -> Bounds:
+    system = SmoothSystem(premises.batch, premises.lipschitz, precision=precision)
+    tube = sequence_tube(system, np.array([state, state]), actions, gamma)
+    floor, ceiling = return_range(premises.lipschitz, len(actions), gamma)
+    low, high = (
+        "nothing" if math.isinf(bound) else "reward_range" if bound == trivial else "tube"
+        for bound, trivial in ((tube.lower, floor), (tube.upper, ceiling))
+    )
+    caveats = tube.lost, premises.checked_all_pairs
+    return Bounds(tube.lower, tube.upper, low, high, True, None, *caveats)
 
 
 def _at_least(proof: Proof, trivial: float) -> Proof:

@@ -1,0 +1,106 @@
+"""The best tube for `Box` actions: path, gains and proof, each improved in turn for the others."""
+
+import numpy as np
+
+from minmax_agent.arrays import Floats
+from minmax_agent.bounds.tubes.policy import Policy, follow
+from minmax_agent.bounds.tubes.proof import Tube, padded, prove_tube
+from minmax_agent.claims.curvature import Enclosure
+from minmax_agent.planning.tube.gains import Surroundings, tune_gains
+from minmax_agent.planning.tube.setting import FIRST_RESERVE, Setting, merit, reserves_for
+from minmax_agent.planning.tube.trajectory import Task, refine, search, steadying_gains
+
+_ROUNDS = 4  # for each caution
+_LEAST_CAUTION = 3e-5  # in the first search, lest it chase the surrogate's errors far from the data
+_CHILDREN = 900  # of the beam at each step
+_MOVES = 9  # of the beam, at most
+_TRUSTED = 0.05  # of a half-range: where the proof knows less, the surrogate's path is kept
+
+
+class Steering:
+    """One search. It keeps the best path so far, in the sketch's units."""
+
+    def __init__(self, setting: Setting, rng: np.random.Generator) -> None:
+        self.setting, self.system, self.units = setting, setting.system, setting.sketch.units
+        task = self._task(FIRST_RESERVE, _LEAST_CAUTION)
+        actions = _coarse_actions(self.system.action_box.shape[1], rng)
+        found = setting.beam([(0, a) for a in actions], task.limits, 0.0, _CHILDREN, 1)
+        paths = [np.hstack([path.states, actions[path.moves]]) for path in found]
+        self.path = search(task, setting.start, paths, rng)
+        # Descent keeps episodes going, so a path that does best by ending one is proved as it is.
+        self.endings = paths[:1] if found[0].ends else []
+
+    def best_tube(self) -> Tube:
+        tubes = [self.setting.most_proved(self._alternate)]
+        tubes += [self._tube(path, np.ones(path.shape))[0] for path in self.endings]
+        return max(tubes, key=merit)
+
+    def _alternate(self, caution: float) -> Tube:
+        path, weights = self.path, np.ones(self.path.shape)
+        reserves, found = np.full(path.shape, FIRST_RESERVE), list[tuple[Tube, Floats]]()
+        for _ in range(_ROUNDS):
+            path = refine(self._task(reserves, caution), path)
+            tube, weights, widths = self._tube(path, weights)
+            found.append((tube, path))
+            if len(found) > 1 and abs(tube.lower - found[-2][0].lower) < self.setting.enough:
+                break
+            if widths.max() > 10:  # no reserve would hold this tube; more caution may
+                break
+            reserves = reserves_for(widths, self.system.width)
+        tube, self.path = max(found, key=lambda pair: merit(pair[0]))
+        return tube
+
+    def _task(self, reserves: Floats | float, caution: float) -> Task:
+        setting, sketch = self.setting, self.setting.sketch
+        limits = setting.limits(reserves)
+        return Task(sketch.surrogates[0], sketch.densities[0], setting.discounts, limits, caution)
+
+    def _tube(self, path: Floats, weights: Floats) -> tuple[Tube, Floats, Floats]:
+        """The tube around `path`, and the weights and widths that `tune_gains` returns."""
+        system, units, width = self.system, self.units, self.system.width
+        surrogate, ratios = (
+            self.setting.sketch.surrogates[0],
+            units.half[width:, None] / units.half[:width],
+        )
+        rows = np.vstack([path, path[-1:]])
+        rows[-1, :width] = surrogate.values(path[-1:])[0, :-1]
+        rows = rows * units.half + units.middle
+        gains = steadying_gains(surrogate, path) * ratios
+        policy = Policy(rows[:, :width], rows[:-1, width:], gains, system.action_box)
+        policy, steps = follow(system, policy, _TRUSTED * units.half[:width])
+        gains, weights, widths = tune_gains(self._surroundings(policy, steps), weights)
+        policy = policy._replace(gains=gains * ratios)
+        return (
+            prove_tube(system, policy, self.setting.starts, self.setting.gamma, steps),
+            weights,
+            widths,
+        )
+
+    def _surroundings(self, policy: Policy, steps: Enclosure) -> Surroundings:
+        system, units = self.system, self.units
+        ratios, half = units.half / units.output_half[:, None], units.half[: system.width]
+        path = units.inward(np.hstack([policy.states[:-1], policy.actions]))
+        slope_errors = np.minimum(steps.gradient_error * ratios, 1.0)
+        # Where the proof knows no slope, the surrogate's gives the gains something to act on.
+        guessed = self.setting.sketch.surrogates[0].at(path)[1]
+        scaled = steps._replace(
+            gradient=np.where(slope_errors < 1, steps.gradient * ratios, guessed),
+            value_error=np.minimum(
+                (steps.value_error + system.disturbance) / units.output_half, 1.0
+            ),
+            gradient_error=slope_errors,
+        )
+        low, high = self.setting.limits(0.0)
+        room = np.clip(np.minimum(path - low, high - path), 0, 2) + 0.02
+        start = np.ptp(padded(system, self.setting.starts), axis=0) / 2 / half
+        blur = system.observation_error(np.abs(policy.states).max(axis=0)) / half
+        return Surroundings(
+            scaled, units.curvature(system), start, blur, room, self.setting.discounts
+        )
+
+
+def _coarse_actions(count: int, rng: np.random.Generator) -> Floats:
+    """The middle of the box of actions, and some of its corners and of its faces' centres."""
+    drawn = np.unique(rng.integers(-1, 2, (20 * _MOVES, count)), axis=0)
+    others = rng.permutation(drawn[drawn.any(axis=1)])[: _MOVES - 1]
+    return np.vstack([np.zeros(count), 0.9 * others])
