@@ -19,10 +19,12 @@ if TYPE_CHECKING:
 def bound(
     read: Callable[[], "Batch"],
     start: Annotated[str, option("The state to play from.", "X,X")],
-    actions: Annotated[str, option("The sequence, in the log's labels.", "A,A")],
+    actions: Annotated[
+        str, option("The sequence: the log's labels, or vectors as 'X,X;X,X'.", "A,A")
+    ],
     lipschitz: "Lipschitz | None",
     method: Annotated[
-        str, option("trust-region, cgrl, lagrangian or exact.", "NAME")
+        str, option("trust-region, cgrl, lagrangian, exact or tube.", "NAME")
     ] = "trust-region",
     gamma: options.Gamma = None,
     solver_seconds: Annotated[float | None, option("A solver's time limit.", "S")] = None,
@@ -37,7 +39,9 @@ def bound(
     from minmax_agent.bounds.sequences.returns import bound_return
 
     if lipschitz is None:
-        raise ValueError("A proof needs both constants; pass --dynamics and --reward.")
+        raise ValueError(
+            "A proof needs both constants; pass --dynamics and --reward, or other claims."
+        )
     batch = read()
     state, sequence = values.one_start(start, batch), values.actions(actions, batch)
     bounds = bound_return(
@@ -54,7 +58,7 @@ def evaluate(
         list[str] | None, option("A saved agent, or module:function. Repeat it to rank.", "POLICY")
     ] = None,
     actions: Annotated[list[str] | None, option("An action sequence. Repeat it.", "A,A")] = None,
-    method: Annotated[str, option("local-model, monte-carlo or fqe.", "NAME")] = "local-model",
+    method: Annotated[str, option("auto, local-model, monte-carlo or fqe.", "NAME")] = "auto",
     starts: options.Starts = None,
     horizon: options.Horizon = None,
     gamma: options.Gamma = None,

@@ -39,6 +39,9 @@ class DiscretisedQ(ClosedLoop):
         means = stored(arrays, "means", (len(np.unique(clusters)), width))
         return cls(means, clusters, FittedQ.restore(_relabelled(problem, clusters), arrays))
 
+    def describe(self) -> list[tuple[str, str]]:
+        return [("actions", f"the means of {len(self._means)} clusters of the logged ones")]
+
     def act(self, states: Floats, steps_left: Ints | None) -> Array:
         return self._means[self._inner.act(states, steps_left)]
 
