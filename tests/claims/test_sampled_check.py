@@ -5,11 +5,10 @@ from minmax_agent import Batch, Lipschitz, MinMaxAgent, bound_return
 
 
 def test_a_sampled_check_says_so_and_a_full_one_finds_what_it_missed():
-    # Only rows 0 and 1 conflict, 4 apart and then 4.2, and each has a nearer neighbour.
-    states = np.random.default_rng(0).uniform(-1, 1, (5000, 2))
-    moved = np.zeros_like(states)
-    states[:2], moved[:2] = [[-2, -9], [2, -9]], [[-2.1, 0], [2.1, 0]]
-    states[2:4], moved[2:4] = [[-3, -9], [3, -9]], [[-2.1, 0], [2.1, 0]]
+    # Only rows 0 and 1 conflict, 4 apart and then 4.2. Each has a crowd of its own behind it.
+    sides = np.resize([-1.0, 1.0], (5000, 1))
+    states = np.random.default_rng(0).uniform(-1, 1, (5000, 2)) + sides * [4, 0]
+    states[:2], moved = [[-2, 0], [2, 0]], sides * [2.1, 0]
     batch = Batch(states, np.zeros(5000), np.zeros(5000), moved)
     bounds = bound_return(batch, [0, 1], [0], Lipschitz(1, 0))
     plan = MinMaxAgent(1, Lipschitz(1, 0)).fit(batch).plan([0, 1])
