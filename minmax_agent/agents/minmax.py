@@ -11,7 +11,8 @@ from minmax_agent.arguments import as_numbers, check_box, check_count, check_siz
 from minmax_agent.arrays import Floats
 from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.data.batch import Batch
-from minmax_agent.planning.protocol import Planner, Problem
+from minmax_agent.errors import OptionError
+from minmax_agent.planning.protocol import CONFIDENCE, Planner, Problem
 
 if TYPE_CHECKING:
     from minmax_agent.planning.tube.sensitivity import Sensitivity
@@ -33,6 +34,8 @@ class MinMaxAgent(Agent):
         region: (low, high), the box that "feedback" cuts into cells; the batch's extent if None.
             For "tube", a box of starts that share one tube, found when fitting.
         memory_budget: the bytes that those cells may take.
+        confidence: with `noise`, the least chance over the draw of the batch that the proofs hold;
+            0.95 if None. Without `noise` they are certain.
     """
 
     kind = "minmax"
@@ -50,9 +53,18 @@ class MinMaxAgent(Agent):
         time_limit: float | None = None,
         region: tuple[ArrayLike, ArrayLike] | None = None,
         memory_budget: float | None = None,
+        confidence: float | None = None,
     ) -> None:
         super().__init__(horizon, gamma, seed)
         self.lipschitz = lipschitz
+        self.confidence = CONFIDENCE if confidence is None else check_size("confidence", confidence)
+        noisy = bool(getattr(lipschitz, "noise", None))
+        if not 0 < self.confidence <= 1 or (noisy and self.confidence == 1):
+            raise OptionError(
+                f"confidence is {confidence!r}; pass a chance above 0 and below 1, such as 0.95.",
+                "confidence",
+            )
+        self.confidence = self.confidence if noisy else 1.0
         self.method = chosen_method(method, self.horizon, lipschitz)
         self._asked, self.replan = method, bool(replan)
         self.options: dict[str, Any] = {}
@@ -85,6 +97,7 @@ class MinMaxAgent(Agent):
     def settings(self) -> dict[str, Any]:
         names = ("horizon", "lipschitz", "method", "gamma", "replan", "seed")
         settings = {name: getattr(self, name) for name in names} | self.options
+        settings |= {"confidence": self.confidence} if self.confidence < 1 else {}
         # Where the batch decides, a clone must be free to decide anew.
         undecided = self.lipschitz and self.lipschitz.curvature
         return settings | {"method": self._asked} if undecided else settings
@@ -137,7 +150,6 @@ class MinMaxAgent(Agent):
 
     def _pose(self, batch: Batch) -> tuple[type[Planner], Problem]:
         self._check_options(method := self._method_for(batch))
-        problem = Problem(
-            batch, self.horizon, self.gamma, self.lipschitz, self.seed, self.options, self.replan
-        )
+        settings = self.lipschitz, self.seed, self.options, self.replan, self.confidence
+        problem = Problem(batch, self.horizon, self.gamma, *settings)
         return planner_of(method, self.horizon), problem

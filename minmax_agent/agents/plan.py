@@ -84,6 +84,26 @@ class Plan:
         """A proof: no system that fits the batch and the constants pays less. -inf if none."""
         return self._shaped(np.maximum(self._floors.lower, self._trivial))
 
+    @property
+    def confidence(self) -> float:
+        """The chance, over the draw of the batch, that the proofs hold: 1 without `noise`.
+
+        With `noise`, `lower` is a floor on the expected return.
+        """
+        problem = self.fit.problem
+        return problem.confidence if problem.lipschitz and problem.lipschitz.noise else 1.0
+
+    @property
+    def survival_chance(self) -> Any:
+        """With `noise` and `continues_in`, a floor on the chance that the episode does not end.
+
+        It covers the horizon or, without one, the forecast's steps. Otherwise it is None.
+        """
+        chances = self.plans.survival_chance()
+        if chances is None:
+            return None
+        return self._shaped(np.where(self._floors.lost == "", chances, 0.0))
+
     @cached_property
     def estimate(self) -> Any:
         """The return that the data suggest. It is no proof."""
@@ -159,6 +179,8 @@ class Plan:
             lines += [f"  {name:<9} {text}" for name, text in self._facts(row, estimates[row])]
         if count > _SHOWN:
             lines.append(f"... and {count - _SHOWN:,} more starts")
+        about = ", over the draw of the batch, of the expected return" * (self.confidence < 1)
+        lines.append(f"  holds     with confidence {self.confidence:.12g}{about}")
         if problem.lipschitz is not None:
             lines.append(f"  assuming  {problem.lipschitz}")
         if not self.checked_all_pairs:
@@ -177,6 +199,8 @@ class Plan:
             ("estimate", f"{estimate:.6g} (no proof)"),
             ("played", f"{self.played[row]} steps"),
         ]
+        if (chances := self.survival_chance) is not None:
+            facts.append(("survives", f"with a chance of at least {rounded_down(of(chances))}"))
         if self.transitions is not None:
             facts.append(("rests on", f"transitions {_list(of(self.transitions))}"))
         if not of(self.optimal) and not of(self.lost):

@@ -36,6 +36,10 @@ class Claims:
         reward_curvature: (p, p), the same for ρ.
         holds_in: (low, high), the box of states in which the constants, slopes and curvatures are
             claimed, in the user's units. Rows outside it are no evidence.
+        noise: the standard deviation of independent Gaussian noise that is added to each next
+            state, in the user's units: one number, or one per coordinate, where 0 means none.
+            Proofs are then about the expected return, and hold with a stated confidence.
+        noise_tolerance: the relative error allowed in `noise`, from 0 to 1.
         check_all_pairs: test the claims on every pair of rows, however long that takes.
     """
 
@@ -50,6 +54,8 @@ class Claims:
     curvature: tuple[Matrix, ...] | None
     reward_curvature: Matrix | None
     holds_in: tuple[Vector, Vector] | None
+    noise: float | Vector | None
+    noise_tolerance: float
     check_all_pairs: bool
 
     def __init__(
@@ -66,6 +72,8 @@ class Claims:
         curvature: ArrayLike | None = None,
         reward_curvature: ArrayLike | None = None,
         holds_in: tuple[ArrayLike, ArrayLike] | None = None,
+        noise: ArrayLike | None = None,
+        noise_tolerance: float = 0.0,
         check_all_pairs: bool = False,
     ) -> None:
         self.__dict__.update(
@@ -80,6 +88,8 @@ class Claims:
             curvature=_table("curvature", curvature, "d × p × p"),
             reward_curvature=_table("reward_curvature", reward_curvature, "p × p"),
             holds_in=_box("holds_in", holds_in),
+            noise=None if noise is None else _noise(noise),
+            noise_tolerance=_tolerance(noise_tolerance, noise),
             check_all_pairs=bool(check_all_pairs),
         )
 
@@ -99,18 +109,31 @@ class Claims:
 
 
 class Requirements(NamedTuple):
-    """The claims that a prover cannot do without, and the others that it uses."""
+    """The claims that a prover cannot do without, and the others that it uses.
+
+    Each pair of `stand_ins` is a needed claim, and another that will do in its place.
+    """
 
     needs: tuple[str, ...]
     uses: tuple[str, ...]
+    stand_ins: tuple[tuple[str, str], ...] = ()
 
     def check(self, claims: Claims, method: str) -> None:
         """Refuse claims that are lacking, and those that a proof would be false to ignore."""
         given = claims.claims()
-        if lacking := [name for name in self.needs if name not in given]:
+        if "noise" in given and "noise" not in self.uses:
+            raise OptionError(
+                f"lipschitz has noise, which {method!r} cannot honour; use "
+                'MinMaxAgent(method="feedback"), or declare a bound on it as state_error.',
+                "method",
+                "state_error",
+            )
+        if lacking := self._lacking(claims):
+            others = " or ".join(other for name, other in self.stand_ins if name in lacking)
             raise OptionError(
                 f"method={method!r} needs the claims {', '.join(self.needs)}; "
-                f"add {' and '.join(lacking)} to lipschitz, or choose another method.",
+                f"add {' and '.join(lacking)}{others and f' (or {others})'} to lipschitz, "
+                "or choose another method.",
                 *lacking,
                 "method",
             )
@@ -122,7 +145,12 @@ class Requirements(NamedTuple):
             )
 
     def met_by(self, claims: Claims) -> bool:
-        return all(getattr(claims, name) is not None for name in self.needs)
+        return not self._lacking(claims) and (claims.noise is None or "noise" in self.uses)
+
+    def _lacking(self, claims: Claims) -> list[str]:
+        given = claims.claims()
+        met = given.keys() | {name for name, other in self.stand_ins if other in given}
+        return [name for name in self.needs if name not in met]
 
 
 def check_lipschitz(lipschitz: object) -> None:
@@ -135,6 +163,26 @@ def _scale(scale: ArrayLike) -> Vector:
     if values.size == 0 or not (np.isfinite(values) & (values > 0)).all():
         raise ValueError(f"scale is {scale!r}; pass one finite, positive number per coordinate.")
     return tuple(values.tolist())
+
+
+def _noise(noise: ArrayLike) -> float | Vector | None:
+    values = as_numbers("noise", noise).astype(np.float64)
+    if values.ndim > 1 or values.size == 0 or not (np.isfinite(values) & (values >= 0)).all():
+        raise ValueError(
+            f"noise is {noise!r}; pass a finite standard deviation of at least 0, or one per "
+            "coordinate."
+        )
+    if not values.any():
+        return None
+    return tuple(values.tolist()) if values.ndim else float(values)
+
+
+def _tolerance(tolerance: float, noise: ArrayLike | None) -> float:
+    if check_size("noise_tolerance", tolerance) > 1:
+        raise ValueError(f"noise_tolerance is {tolerance!r}; pass a relative error from 0 to 1.")
+    if tolerance and noise is None:
+        raise OptionError("noise_tolerance is the error allowed in noise; pass noise.", "noise")
+    return float(tolerance) if noise is not None and _noise(noise) else 0.0
 
 
 def _range(reward_range: ArrayLike) -> tuple[float, float]:

@@ -173,5 +173,7 @@ def _check_shapes(lipschitz: Claims, batch: Batch) -> None:
     scale, slopes = lipschitz.scale, lipschitz.slopes
     if scale is not None and len(scale) not in (1, width):
         raise ValueError(f"scale has {len(scale)} entries; pass one per coordinate, so {width}.")
+    if (entries := np.size(lipschitz.noise or 0.0)) not in (1, width):
+        raise ValueError(f"noise has {entries} entries; pass one per coordinate, so {width}.")
     if slopes is not None and len(slopes) != width:
         raise ValueError(f"slopes has {len(slopes)} rows; pass one per coordinate, so {width}.")

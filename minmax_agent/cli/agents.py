@@ -34,6 +34,9 @@ def fit(
         option("The box to cut into cells, or of a tube's starts.", "X,X X,X"),
     ] = None,
     memory_budget: Annotated[float | None, option("The bytes for those cells.", "B")] = None,
+    confidence: Annotated[
+        float | None, option("The chance that a proof under --noise holds; 0.95.", "P")
+    ] = None,
     seed: options.Seed = 0,
     force: options.Force = False,
     as_json: options.AsJson = False,
@@ -53,6 +56,7 @@ def fit(
         "time_limit": solver_seconds,
         "region": region and [values.vector("--region", corner) for corner in region],
         "memory_budget": memory_budget,
+        "confidence": confidence,
     }
     given = {name: value for name, value in settings.items() if value is not None}
     if method == "fqi" and (lipschitz or given):
@@ -106,7 +110,9 @@ def plan(
     state = values.one_start(start, loaded.batch)
     found = loaded.plan(state, steps)
     names = ("actions", "lower", "proved_by", "estimate", "optimal", "transitions", "lost")
-    result = {name: getattr(found, name) for name in (*names, "checked_all_pairs")}
+    result = {name: getattr(found, name) for name in (*names, "checked_all_pairs", "confidence")}
+    if found.survival_chance is not None:
+        result["survival_chance"] = found.survival_chance
     text = repr(found)
     if upper:
         result["upper"] = loaded.upper_bound(state)
@@ -165,6 +171,8 @@ def run(
         "lengths": played.lengths,
     }
     proof = "proved" if played.lower.min() > -math.inf else "nothing is proved"
+    result["confidence"] = confidence = getattr(loaded, "confidence", 1.0)
+    proof += f" of the expected return, with confidence {confidence:.12g}" * (confidence < 1)
     lines = [
         ("episodes", f"{trial.episodes:,}, of {played.lengths.mean():.4g} steps on average"),
         ("return", f"{mean:.6g} (gamma {trial.gamma:g}; 95% interval {low:.6g} to {high:.6g})"),

@@ -21,6 +21,12 @@ def constants(
     reward_range: Annotated[str | None, option("What one step can pay.", "LOW,HIGH")] = None,
     state_error: Annotated[float | None, option("Bounds the noise on states.", "E")] = None,
     reward_error: Annotated[float | None, option("Bounds the noise on rewards.", "E")] = None,
+    noise: Annotated[
+        str | None, option("The deviation of Gaussian noise added to next states.", "S,S")
+    ] = None,
+    noise_tolerance: Annotated[
+        float | None, option("The relative error allowed in --noise.", "T")
+    ] = None,
     continues_in: Annotated[
         tuple[str, str] | None,
         option("The corners of the box that episodes end outside.", "X,X X,X"),
@@ -51,6 +57,8 @@ def constants(
         "reward_range": reward_range and values.vector("--reward-range", reward_range),
         "state_error": state_error,
         "reward_error": reward_error,
+        "noise": noise and values.vector("--noise", noise),
+        "noise_tolerance": noise_tolerance,
         "continues_in": continues_in and [values.vector("--continues-in", x) for x in continues_in],
         "holds_in": holds_in and [values.vector("--holds-in", x) for x in holds_in],
         "check_all_pairs": check_all_pairs or None,
@@ -60,8 +68,8 @@ def constants(
     }
     claims = {} if constants_of is None else _declared(constants_of).claims()
     claims |= {name: value for name, value in given.items() if value is not None}
-    pairs = {"dynamics", "reward"}, {"curvature", "reward_curvature"}
-    if claims and not any(pair <= claims.keys() for pair in pairs):
+    kinds = {"dynamics", "slopes", "curvature"}, {"reward", "reward_curvature"}
+    if claims and not all(kind & claims.keys() for kind in kinds):
         raise ValueError(
             "A proof needs both constants; pass --dynamics and --reward, or --curvature and "
             "--reward-curvature."

@@ -25,6 +25,7 @@ from minmax_agent.errors import OptionError
 from minmax_agent.models.nearest import NearestModel
 
 FORECAST_STEPS = 100  # of an endless policy, unless `plan` is given `steps`
+CONFIDENCE = 0.95  # of a proof under noise, by default
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,7 @@ class Problem:
     seed: int = 0
     options: Mapping[str, Any] = field(default_factory=dict)
     replan: bool = False
+    confidence: float = CONFIDENCE  # asked for, should there be noise
     _checked: list[Premises] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def premises(self) -> Premises:
@@ -111,6 +113,10 @@ class Plans(ABC):
     @abstractmethod
     def estimate(self) -> Floats:
         """(n,) the returns that the data suggest. No proof."""
+
+    def survival_chance(self) -> Floats | None:
+        """(n,) floors on the chance that the episode does not end, if the method has such."""
+        return None
 
     def transitions(self) -> Ints | None:
         """(n, steps) the batch rows that each stage rests on, if there are such."""
@@ -198,6 +204,10 @@ class ClosedLoop(Planner):
         """(n,) proofs that the policy earns no more, if the method has such."""
         return None
 
+    def survival_chance(self, states: Floats, steps: int) -> Floats | None:
+        """(n,) floors on the chance of no end within the horizon or, without one, `steps`."""
+        return None
+
     @abstractmethod
     def estimate(self, states: Floats) -> Floats:
         """(n,) the returns that the data suggest. No proof."""
@@ -239,6 +249,9 @@ class Forecasts(Plans):
 
     def estimate(self) -> Floats:
         return self.planner.estimate(self.starts)
+
+    def survival_chance(self) -> Floats | None:
+        return self.planner.survival_chance(self.starts, self.steps)
 
 
 class Valuing(ClosedLoop):

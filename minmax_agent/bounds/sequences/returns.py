@@ -41,6 +41,7 @@ class Bounds:
         worst_case: for "exact", the worst trajectory found, if any.
         lost: at which step and why the proof gives way to `reward_range`, or None.
         checked_all_pairs: false if the claims were tested on a sample of the pairs of rows.
+        confidence: 1, since no method that bounds a sequence takes random `noise`.
     """
 
     lower: float
@@ -53,6 +54,10 @@ class Bounds:
     checked_all_pairs: bool
 
     @property
+    def confidence(self) -> float:
+        return 1.0
+
+    @property
     def gap(self) -> float:
         """How far above `lower` the exact worst case may lie; inf without `worst_case`."""
         return max(self.worst_case.total - self.lower, 0.0) if self.worst_case else math.inf
@@ -62,6 +67,7 @@ class Bounds:
             "Bounds on the return",
             f"  lower       {rounded_down(self.lower)} (proved by {self.proved_by})",
             f"  upper       {rounded_up(self.upper)} (proved by {self.upper_proved_by})",
+            f"  holds       with confidence {self.confidence:g}",
         ]
         if self.worst_case:
             lines.append(f"  worst case  {self.worst_case.total:.6g} found, gap {self.gap:.3g}")
