@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
+from typer import Option
+
 from minmax_agent.cli import claims, options, reading, values
 from minmax_agent.cli.agents import METHODS, new_agent
 from minmax_agent.cli.options import grouped, option
@@ -65,13 +67,24 @@ def evaluate(
     table: Annotated[
         str | None, option("Save the best policy's table on cells, as an agent.", "FILE")
     ] = None,
+    deterministic: Annotated[
+        bool | None,
+        Option(
+            "--deterministic/--stochastic", help="Score the likeliest actions, or sampled ones."
+        ),
+    ] = None,
+    cross_fit: Annotated[
+        bool, Option(help="Refit an agent of this log on its halves, to remove its optimism.")
+    ] = True,
+    plot: Annotated[str | None, option("Draw the intervals in this picture.", "FILE")] = None,
     seed: options.Seed = 0,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Estimate policies' returns from a log alone, and rank them.
 
-    With --dynamics and --reward it also proves bounds: for a feedback policy, on its table.
+    With --dynamics and --reward it also proves bounds. A feedback policy that holds no proof gets
+    them for its table on cells.
 
     \b
     Example:
@@ -82,10 +95,9 @@ def evaluate(
     if not policy and not actions:
         raise ValueError("There is nothing to evaluate; pass --policy or --actions.")
     if table is not None and not (lipschitz and policy):
-        raise ValueError(
-            "--table is the policy that a proof is about; pass --policy and constants."
-        )
-    options.check_outputs(force, table)
+        raise ValueError("--table copies a policy, to prove bounds; pass --policy and constants.")
+    options.check_outputs(force, table, plot)
+    options.check_picture(plot)
     batch = read()
     named: dict[str, Any] = {text: values.policy(text) for text in policy or []}
     named |= {text: values.actions(text, batch) for text in actions or []}
@@ -98,13 +110,22 @@ def evaluate(
         lipschitz=lipschitz,
         method=method,
         seed=seed,
+        deterministic=deterministic,
+        cross_fit=cross_fit,
     )
     best = ranking[ranking.best]
-    result = {"method": best.method, "horizon": best.horizon, "gamma": best.gamma}
-    show(result | {"rows": ranking.rows}, repr(best if len(named) == 1 else ranking), as_json)
+    result = {name: getattr(best, name) for name in ("method", "model", "horizon", "gamma")}
+    result |= {"logging": ranking.logging._asdict(), "rows": ranking.rows}
+    alone = f"{best}\n  gain      {ranking.from_logging[ranking.best]} over the logging policy"
+    show(result, alone if len(named) == 1 else repr(ranking), as_json)
+    if plot is not None:
+        ranking.plot(plot)
     if table is not None:
         if best.table is None:
-            raise ValueError(f"The proof for {ranking.best} needs no table; leave out --table.")
+            raise ValueError(
+                f"{ranking.best} has no table: it holds its own proof, or its action is no "
+                "function of the state; leave out --table."
+            )
         best.table.save(table)
 
 

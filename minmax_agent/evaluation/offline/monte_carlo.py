@@ -29,8 +29,8 @@ def monte_carlo_returns(task: EvaluationTask, target: Target) -> Floats:
     pool, returns = _Pool(batch), np.zeros(count)
     for origins in np.array_split(np.arange(count), min(count, 1 + count * len(batch) // _FLAGS)):
         pool.refill(len(origins))
-        for _ in range(trajectories):
-            actor, starts = target.actor(origins), task.starts[origins]
+        for repeat in range(trajectories):
+            actor, starts = target.actor(origins, task.seed + repeat), task.starts[origins]
             returns[origins] += estimate_returns(pool.take, actor, starts, task.weights)
     return returns / trajectories
 

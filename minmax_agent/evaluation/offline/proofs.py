@@ -1,76 +1,83 @@
-"""Proved bounds on a target's return from each start."""
+"""Proved bounds on a target policy's return from each start."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from minmax_agent.agents.minmax import MinMaxAgent
-from minmax_agent.agents.table import TableAgent
+from minmax_agent.agents.agent import Agent
 from minmax_agent.arrays import Floats
-from minmax_agent.bounds.sequences.prover import TIME_LIMIT, check_reach
-from minmax_agent.bounds.sequences.returns import sequence_bounds
-from minmax_agent.claims.consistency import checked_premises
+from minmax_agent.bounds.sequences.returns import bound_return
+from minmax_agent.claims.consistency import SAMPLED, checked_premises
+from minmax_agent.claims.horizon import return_range
 from minmax_agent.claims.lipschitz import Lipschitz
-from minmax_agent.data.batch import COLUMNS
-from minmax_agent.evaluation.offline.targets import SequenceTarget, Target
+from minmax_agent.evaluation.offline.cross_fitting import same_batch
+from minmax_agent.evaluation.offline.targets import FeedbackTarget, SequenceTarget
 from minmax_agent.evaluation.offline.task import EvaluationTask
-from minmax_agent.planning.protocol import OpenLoop
 from minmax_agent.runtime.progress import track
 
 
 class Proofs(NamedTuple):
     lower: Floats  # (n,)
     upper: Floats  # (n,)
-    table: TableAgent | None = None  # what they are about, if not the policy itself
+    direct: bool = False  # whether they say more than the range of the rewards does
+    confidence: float = 1.0
 
 
-def prove(task: EvaluationTask, policy: Any, target: Target, lipschitz: Lipschitz | None) -> Proofs:
-    """Directly for sequences and for agents that hold a proof; otherwise for a table on cells."""
-    starts = task.starts
-    if lipschitz is None:
-        return Proofs(np.full(len(starts), -np.inf), np.full(len(starts), np.inf))
-    if isinstance(target, SequenceTarget):
-        return _of_sequences(task, policy, target, lipschitz)
-    if _holds_proof(policy, task, lipschitz):
-        if isinstance(policy, TableAgent):
-            return Proofs(*policy.bounds(starts))
-        return Proofs(policy.plan(starts).lower, policy.upper_bound(starts))
-    if isinstance(policy, MinMaxAgent) and isinstance(policy.fitted.planner, OpenLoop):
-        raise ValueError(
-            "The agent plans again as it goes, so its proof holds for its own batch, lipschitz, "
-            "horizon and gamma alone; pass those, or leave out lipschitz."
-        )
-    table = TableAgent(task.horizon, lipschitz, task.gamma)
-    return Proofs(*table.tabulate(task.batch, target.act).bounds(starts), table)
+def prove(
+    task: EvaluationTask,
+    policy: Any,
+    target: SequenceTarget | FeedbackTarget,
+    lipschitz: Lipschitz | None,
+) -> Proofs:
+    """For sequences, and for agents that hold a proof. Any other policy may jump anywhere."""
+    floor, ceiling = -math.inf, math.inf
+    if lipschitz is not None:
+        if isinstance(target, SequenceTarget):
+            return _of_sequences(task, policy, target, lipschitz)
+        if _holds_proof(policy, task, lipschitz) and target.shown_masks(task.starts[:1]) is None:
+            return Proofs(*policy.bounds(target.observations(task.starts)), direct=True)
+        floor, ceiling = return_range(lipschitz, task.horizon, task.gamma)
+    return Proofs(np.full(len(task.starts), floor), np.full(len(task.starts), ceiling))
+
+
+def caveats(task: EvaluationTask, lipschitz: Lipschitz | None) -> tuple[str, ...]:
+    """Check the claims against the batch, and return what the proofs then rest on."""
+    if lipschitz is None or checked_premises(task.batch, lipschitz).checked_all_pairs:
+        return ()
+    return (f"the claims were checked {SAMPLED}",)
 
 
 def _of_sequences(
     task: EvaluationTask, policy: Any, target: SequenceTarget, lipschitz: Lipschitz
 ) -> Proofs:
-    premises = checked_premises(task.batch, lipschitz)
-    method, seconds = "trust-region", TIME_LIMIT
-    if isinstance(policy, MinMaxAgent) and policy.method != "cgrl":
-        method, seconds = policy.method, policy.options.get("time_limit", seconds)
-    check_reach(premises, method, task.steps)
+    """The tightest bounds of the methods that the claims allow."""
+    batch, provers = task.batch, list[tuple[str, float | None]]()
+    if not batch.continuous and has_slopes(lipschitz):
+        provers += [policy.sequence_prover if isinstance(policy, Agent) else ("trust-region", None)]
+    if not provers or not (lipschitz.curvature is None or lipschitz.reward_curvature is None):
+        provers += [("tube", None)]
     _, firsts, places = np.unique(task.starts, True, True, axis=0)
-    found = [
-        sequence_bounds(
-            premises, task.starts[row], target.actions[row], task.gamma, method, seconds
-        )
-        for row in track(firsts, "Proving")
-    ]
-    lower, upper = np.array([(bounds.lower, bounds.upper) for bounds in found])[places].T
-    return Proofs(lower, upper)
+    # A logged start keeps its dtype, whose rounding the bounds allow for.
+    starts = task.starts if task.start_rows is None else batch.observations[task.start_rows]
+
+    def bounds(row: int) -> tuple[float, float]:
+        given = batch, starts[row], batch.to_actions(target.actions[row]), lipschitz
+        found = [bound_return(*given, name, gamma=task.gamma, time_limit=s) for name, s in provers]
+        return max(each.lower for each in found), min(each.upper for each in found)
+
+    lower, upper = np.array([bounds(row) for row in track(firsts, "Proving")])[places].T
+    return Proofs(lower, upper, direct=True)
+
+
+def has_slopes(lipschitz: Lipschitz) -> bool:
+    return lipschitz.dynamics is not None and lipschitz.reward is not None
 
 
 def _holds_proof(policy: Any, task: EvaluationTask, lipschitz: Lipschitz) -> bool:
     return (
-        isinstance(policy, MinMaxAgent | TableAgent)
+        isinstance(policy, Agent)
         and policy.lipschitz == lipschitz
         and (policy.horizon, policy.gamma) == (task.horizon, task.gamma)
-        and all(
-            np.array_equal(own, getattr(task.batch, name), equal_nan=own.dtype.kind == "f")
-            for name in COLUMNS
-            for own in [getattr(policy.batch, name)]
-        )
+        and same_batch(policy, task.batch)
     )

@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from minmax_agent.arrays import Floats, Ints
+from minmax_agent.arrays import Array, Floats
 from minmax_agent.data.batch import Batch
 from minmax_agent.data.grouping import distinct
+from minmax_agent.evaluation.offline.logging_policy import logged_choices
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.models.units import standard_units
@@ -19,7 +20,7 @@ class Repeats:
 
     def __init__(self, batch: Batch) -> None:
         self._units = units = standard_units(batch)
-        keys = np.column_stack([batch.action_indices, units.points(batch.observations)])
+        keys = np.column_stack([logged_choices(batch), units.points(batch.observations)])
         firsts, pairs = distinct(keys)
         reached = np.where(batch.terminated[:, None], batch.observations, batch.next_observations)
         rewards = units.rewards(batch.rewards)
@@ -30,7 +31,7 @@ class Repeats:
             squares = (rewards - (np.bincount(pairs, rewards) / self._counts)[pairs]) ** 2
             self._spread = units.reward * math.sqrt(squares.sum() / (len(batch) - len(firsts)))
 
-    def unseen(self, states: Floats, actions: Ints) -> Floats:
+    def unseen(self, states: Floats, actions: Array) -> Floats:
         """(n,) how far an outcome that the log missed may shift each mean reward.
 
         Resampling cannot show this: three equal samples stay equal.

@@ -1,14 +1,23 @@
-"""What offline evaluation found, for one policy and for several."""
+"""What offline evaluation found for one policy."""
 
 import math
-from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from minmax_agent.agents.table import TableAgent
 from minmax_agent.arrays import Floats
+from minmax_agent.evaluation.offline.doubly_robust import DoublyRobust
 from minmax_agent.runtime.digits import rounded_down, rounded_up
-from minmax_agent.runtime.text import aligned
+
+
+class Estimated(NamedTuple):
+    """A return, or a difference of two, with its 95% interval. No proof."""
+
+    estimate: float
+    interval: tuple[float, float]
+
+    def __str__(self) -> str:
+        return f"{self.estimate:.6g} ({span(self.interval)})"
 
 
 class PerStart(NamedTuple):
@@ -31,18 +40,34 @@ class Evaluation:
 
     Attributes:
         interval: a 95% statistical interval around `estimate`. It is no proof.
-        supported: whether the batch can speak for the policy. If not, go by `interval`.
-        table: the policy's table on cells, if a proof needed one. Every figure here is then about
-            the table, so that is the policy to deploy. It has `predict`, `plan` and `save`.
+        model: the kind of model that the batch chose.
+        reason: why the batch cannot speak for the policy, or None.
+        deterministic: false if the policy was scored as it samples its actions.
+        cross_fitted: whether the optimism of an agent on its own batch was taken off.
+        doubly_robust: a second opinion, if the log has action probabilities.
+        table: the policy's table on cells, which has proofs where the policy has none.
+        confidence: the probability with which `lower` and `upper` hold.
+        caveats: what those proofs rest on, beside the claims.
     """
 
     method: str
+    model: str
     horizon: int | None
     gamma: float
     interval: tuple[float, float]
-    supported: bool
+    reason: str | None
     per_start: PerStart
-    table: TableAgent | None
+    deterministic: bool
+    cross_fitted: bool
+    doubly_robust: DoublyRobust | None
+    table: "EvaluatedTable | None"
+    confidence: float
+    caveats: tuple[str, ...]
+
+    @property
+    def supported(self) -> bool:
+        """Whether the batch can speak for the policy. If not, go by `interval`."""
+        return self.reason is None
 
     @property
     def estimate(self) -> float:
@@ -70,91 +95,62 @@ class Evaluation:
         return float(self.per_start.unsupported.mean())
 
     def __repr__(self) -> str:
+        version = "its deterministic actions" if self.deterministic else "actions that it samples"
         facts = [
+            ("policy", f"scored on {version}" + ", by cross-fitting" * self.cross_fitted),
             ("estimate", f"{self.estimate:.6g} (no proof)"),
-            ("interval", f"{_span(self.interval)} (95%, statistical, no proof)"),
-            ("proved", _proved(self)),
+            ("interval", f"{span(self.interval)} (95%, statistical, no proof)"),
+            ("proved", proved(self)),
+            ("model", self.model),
             ("distance", f"{self.distance:.3g} times the usual gap between logged states"),
         ]
-        if not self.supported:
-            share = f"{self.unsupported:.0%} of its steps come after it leaves the data"
-            facts.append(("warning", f"the batch cannot speak for this policy: {share}"))
+        if self.doubly_robust is not None:
+            facts.append(("check", f"doubly robust, from the log's starts: {self.doubly_robust}"))
         if self.table is not None:
-            facts.append(("about", "the policy's table on cells, not the policy: deploy .table"))
-        return "\n".join([_title(self), *(f"  {name:<9} {text}" for name, text in facts)])
+            about = "for the policy's table on cells; to have that proof, deploy .table"
+            facts.append(("table", f"proved {proved(self.table.evaluation)} {about}"))
+        facts += [("note", caveat) for caveat in self.caveats]
+        if not self.supported:
+            facts.append(("warning", f"the batch cannot speak for this policy: {self.reason}"))
+        return "\n".join([title(self), *(f"  {name:<9} {text}" for name, text in facts)])
 
 
-class Ranking(Mapping[Any, Evaluation]):
-    """Each policy's `Evaluation` by its name, from the greatest estimate down."""
+class EvaluatedTable(TableAgent):
+    """A policy's table on cells, as an agent, with its own `evaluation` from the same starts."""
 
-    def __init__(self, evaluations: Mapping[Any, Evaluation]) -> None:
-        def rank(name: Any) -> tuple[float, float]:
-            return -evaluations[name].estimate, -evaluations[name].interval[0]
-
-        self._ranked = {name: evaluations[name] for name in sorted(evaluations, key=rank)}
-
-    def __getitem__(self, name: Any) -> Evaluation:
-        return self._ranked[name]
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._ranked)
-
-    def __len__(self) -> int:
-        return len(self._ranked)
+    evaluation: Evaluation
 
     @property
-    def best(self) -> Any:
-        """The name of the policy with the greatest estimate."""
-        return next(iter(self))
+    def lower(self) -> float:
+        """A proof about the table, and not about the policy that it copies."""
+        return self.evaluation.lower
 
     @property
-    def safest(self) -> Any:
-        """The name of the policy whose interval starts highest: the cautious choice."""
-        return max(self, key=lambda name: self[name].interval[0])
+    def upper(self) -> float:
+        return self.evaluation.upper
 
     @property
-    def rows(self) -> list[dict[str, Any]]:
-        """One row per policy, as `pandas.DataFrame` takes them."""
-        fields = ("lower", "upper", "distance", "unsupported", "supported")
-        return [
-            {"policy": name, "estimate": found.estimate}
-            | dict(zip(("interval_low", "interval_high"), found.interval, strict=True))
-            | {field: getattr(found, field) for field in fields}
-            | {"about_table": found.table is not None}
-            for name, found in self.items()
-        ]
+    def estimate(self) -> float:
+        return self.evaluation.estimate
 
-    def __repr__(self) -> str:
-        header = ["policy", "estimate", "95% interval", "proved", "distance", "supported"]
-        rows = [
-            [
-                f"{name}{'' if found.table is None else ' (its table)'}",
-                f"{found.estimate:.6g}",
-                _span(found.interval),
-                _proved(found),
-                f"{found.distance:.3g}",
-                "yes" if found.supported else "no",
-            ]
-            for name, found in self.items()
-        ]
-        lines = [_title(self[self.best]), aligned([header, *rows])]
-        if not self[self.best].supported:
-            lines.append(f"The batch cannot speak for the first. The safest is {self.safest}.")
-        return "\n".join(lines)
+    @property
+    def per_start(self) -> PerStart:
+        return self.evaluation.per_start
 
 
-def _title(found: Evaluation) -> str:
+def title(found: Evaluation) -> str:
     length = "no horizon" if found.horizon is None else f"horizon {found.horizon}"
     count = len(found.per_start.starts)
     starts = "1 start" if count == 1 else f"{count:,} starts"
     return f"Return by {found.method} from {starts}: {length}, gamma {found.gamma:g}"
 
 
-def _span(interval: tuple[float, float]) -> str:
+def span(interval: tuple[float, float]) -> str:
     return f"{interval[0]:.6g} to {interval[1]:.6g}"
 
 
-def _proved(found: Evaluation) -> str:
+def proved(found: Evaluation) -> str:
     if found.lower == -math.inf and found.upper == math.inf:
         return "nothing"
-    return f"{rounded_down(found.lower)} to {rounded_up(found.upper)}"
+    bounds = f"{rounded_down(found.lower)} to {rounded_up(found.upper)}"
+    return f"{bounds} (confidence {found.confidence:g})"

@@ -1,29 +1,46 @@
-"""What offline evaluation is asked about: a sequence for each start, or a policy that reacts."""
+"""Target policies: a sequence of actions for each start, or a policy that reacts to the state."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, Protocol
 
 import numpy as np
 
 from minmax_agent.agents.agent import Agent
+from minmax_agent.arguments import check_horizon
 from minmax_agent.arrays import Array, Flags, Floats, Ints
-from minmax_agent.bounds.sequences.returns import action_indices
 from minmax_agent.data.batch import Batch
-from minmax_agent.data.labels import find_labels
-from minmax_agent.data.policies import player
+from minmax_agent.data.policies import Player
+from minmax_agent.evaluation.offline.masks import LoggedMasks
+from minmax_agent.evaluation.offline.task import EvaluationTask
 from minmax_agent.models.rollout import Actor
-from minmax_agent.planning.protocol import ClosedLoop, OpenLoop
+
+
+class Target(Protocol):
+    """Actions are places in the batch's labels, or points of its `Box`."""
+
+    @property
+    def samples(self) -> bool:
+        """Whether its actions are drawn at random."""
+
+    def actor(self, origins: Ints, seed: int) -> Actor:
+        """For one set of roll-outs, each from the start that `origins` names.
+
+        With one seed, a roll-out's random actions depend on its row and step alone.
+        """
 
 
 @dataclass(frozen=True)
 class SequenceTarget:
     """Commits to one sequence from each start."""
 
-    actions: Ints  # (starts, T)
+    actions: Array  # (starts, T), or (starts, T, k)
+    samples = False
 
-    def actor(self, origins: Ints) -> Actor:
-        """For one set of rollouts, of which each begins at the start that `origins` names."""
+    def actor(self, origins: Ints, seed: int) -> Actor:
         return lambda time, rows, states: self.actions[origins[rows], time]
 
 
@@ -33,62 +50,118 @@ class FeedbackTarget:
 
     policy: Any
     batch: Batch
+    masks: LoggedMasks | None = None
+    deterministic: bool | None = None  # None draws from probabilities, but asks `predict` for none
 
-    def actor(self, origins: Ints) -> Actor:
-        play, latest = player(self.policy), np.empty((len(origins), self.batch.width))
+    def actor(self, origins: Ints, seed: int) -> "Playing":
+        return Playing(self, len(origins), seed)
 
-        def choose(time: int, rows: Ints, states: Floats) -> Ints:
-            # What `predict` remembers has a row for each roll-out, so it must see them all.
-            whole, latest[rows] = hasattr(self.policy, "predict"), states
-            shown = latest if whole else states
-            labels = play(self._observations(shown), np.full(len(shown), time == 0))
-            return self._indices(labels[rows] if whole else labels)
-
-        return choose
-
-    def act(self, states: Floats, step: int = 0) -> Ints:
-        """(n,) actions at (n, d) states met at `step`, with no memory of the way there."""
-        policy = self.policy
-        if self.counts_steps:
-            left = np.full(len(states), policy.horizon - step % policy.horizon)
-            return self._indices(policy.labels[policy.fitted.planner.act(states, left)])
-        rows = np.arange(len(states))
-        return self.actor(rows)(0, rows, states)
+    def act(self, states: Floats, step: int = 0, seed: int = 0) -> Array:
+        """Actions at (n, d) states met at `step`, with no memory of the way there."""
+        policy, rows = self.policy, np.arange(len(states))
+        if not self.counts_steps:
+            return self.actor(rows, seed)(0, rows, states)
+        left = np.full(len(states), policy.horizon - step % policy.horizon)
+        masks = self.shown_masks(states)
+        chosen = policy.act(states, left, None if masks is None else policy.batch.to_allowed(masks))
+        return self.batch.to_choices(policy.batch.to_actions(chosen), "The policy's choice")
 
     @property
     def counts_steps(self) -> bool:
         """Whether it is one of our closed-loop agents, with a rule for each step of a horizon."""
         policy = self.policy
-        ours = isinstance(policy, Agent) and isinstance(policy.fitted.planner, ClosedLoop)
-        return ours and policy.horizon is not None
+        return isinstance(policy, Agent) and policy.offers("act") and policy.horizon is not None
 
-    def remembers(self, states: Floats) -> bool:
+    @property
+    def remembers(self) -> bool:
         """Whether `act` leaves out something that the policy carries from step to step."""
-        if self.counts_steps or not hasattr(self.policy, "predict"):
-            return False
-        return self.policy.predict(self._observations(states), deterministic=True)[1] is not None
+        return self.probe.player.state is not None and not self.counts_steps
 
-    def _observations(self, states: Floats) -> Array:
-        """States as the environment gave them. A copy, which the policy is free to change."""
-        shape = self.batch.observation_shape
-        if not shape or (self._counts and (states == np.rint(states)).all()):
-            shown = np.rint(states).astype(np.int64)
-        else:  # one of our agents keeps float64, since its proofs are for the very start
-            ours = isinstance(self.policy, Agent)
-            shown = states.astype(np.float64 if ours else self.batch.observations.dtype)
-        return shown.reshape(len(states), *shape)
+    @property
+    def samples(self) -> bool:
+        asked = self.deterministic is False and not isinstance(self.policy, Agent)
+        return asked or self.probe.probabilities is not None
 
     @cached_property
-    def _counts(self) -> bool:
-        """Whether the log held integers, which a policy may use as indices."""
+    def probe(self) -> "Playing":
+        """Two steps at a logged state. They raise if the policy cannot be played."""
+        rows = np.zeros(1, dtype=np.int64)
+        playing = self.actor(rows, 0)
+        for time in range(2):
+            playing(time, rows, self.batch.observations[rows].astype(np.float64))
+        return playing
+
+    def shown_masks(self, states: Floats) -> Flags | None:
+        refuses = isinstance(self.policy, Agent) and not self.policy.offers("q_values")
+        if self.masks is None or refuses or not hasattr(self.policy, "predict"):
+            return None
+        return self.masks.for_policy(states, self.policy)
+
+    def observations(self, states: Floats) -> Any:
+        """States as the environment gave them. A copy, which the policy is free to change."""
+        if self.batch.observation_space is None:
+            if self._logged_integers and (states == np.rint(states)).all():
+                states = states.astype(np.int64)
+            elif not isinstance(self.policy, Agent):  # whose proofs are for the very start
+                states = states.astype(self.batch.observations.dtype)
+        return self.batch.to_observations(states.copy())
+
+    @cached_property
+    def _logged_integers(self) -> bool:
+        """If so, a policy may use observations as indices."""
         batch = self.batch
         return bool(batch.observations.dtype == np.float64 and whole_coordinates(batch).all())
 
-    def _indices(self, labels: Array) -> Ints:
-        return find_labels(self.batch.labels, labels, "The policy's choice")
+
+class Playing:
+    """The `Actor` of a `FeedbackTarget`.
+
+    Attributes:
+        probabilities: (k, m) over the labels, if the last actions were drawn from such.
+    """
+
+    def __init__(self, target: FeedbackTarget, count: int, seed: int) -> None:
+        batch, self._target, self._seed = target.batch, target, seed
+        shape = () if batch.action_space is None else batch.action_space.shape or ()
+        labels = None if batch.continuous else batch.labels
+        self.player = Player(target.policy, shape, target.deterministic is not False, labels, seed)
+        self.probabilities: Floats | None = None
+        self._states = np.empty((count, batch.width))
+
+    def __call__(self, time: int, rows: Ints, states: Floats) -> Array:
+        target, batch = self._target, self._target.batch
+        # What `predict` remembers has a row for each roll-out, so it must see them all.
+        self._states[rows] = states
+        shown, own = (self._states, rows) if hasattr(target.policy, "predict") else (states, ...)
+        rng = np.random.default_rng([self._seed, time])
+        with _seeded_torch(int(rng.integers(2**31)), target.deterministic is False):
+            firsts = np.full(len(shown), time == 0)
+            actions = self.player(target.observations(shown), firsts, target.shown_masks(shown))
+        chances = self.player.probabilities
+        if chances is None or target.deterministic:
+            actions = actions[own]
+            if batch.continuous:  # environments clip what a policy's noise carries too far
+                actions = batch.to_actions(actions.reshape(len(rows), -1))
+            return batch.to_choices(actions, "The policy's choice")
+
+        chances = chances[own]
+        if chances.shape[1] != len(batch.labels):  # over the whole space
+            batch.to_choices(np.flatnonzero(chances.any(axis=0)), "The policy's choice")
+            chances = chances[:, batch.labels]
+        self.probabilities, sums = chances, np.cumsum(chances, axis=1)
+        return np.asarray((sums <= rng.random((len(self._states), 1))[rows] * sums[:, -1:]).sum(1))
 
 
-Target: TypeAlias = SequenceTarget | FeedbackTarget
+@contextmanager
+def _seeded_torch(seed: int, wanted: bool) -> Iterator[None]:
+    """Stable-Baselines3 and d3rlpy sample from torch's global generator, which is put back."""
+    torch = sys.modules.get("torch")
+    if torch is None or not wanted:
+        yield
+        return
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 def whole_coordinates(batch: Batch) -> Flags:
@@ -104,23 +177,42 @@ def is_sequence(policy: object) -> bool:
 def own_horizon(policy: Any, batch: Batch) -> int | None:
     """The length of a sequence, or the horizon of one of our agents."""
     if is_sequence(policy):
-        return len(action_indices(batch, policy, "policy"))
+        return len(_sequence(policy, batch))
     return policy.horizon if isinstance(policy, Agent) else None
 
 
-def target_of(policy: Any, batch: Batch, starts: Floats, horizon: int | None) -> Target:
+def own_discount(policy: Any, horizon: int | None) -> float | None:
+    """The discount of one of our agents. One left at its default goes with its own horizon only."""
+    if not isinstance(policy, Agent):
+        return None
+    chosen = policy.gamma != check_horizon(policy.horizon, None)[1]
+    return policy.gamma if chosen or horizon == policy.horizon else None
+
+
+def target_of(
+    policy: Any, task: EvaluationTask, masks: LoggedMasks | None, deterministic: bool | None
+) -> SequenceTarget | FeedbackTarget:
     """Refuse a policy that cannot be played, before any long work."""
+    batch, horizon = task.batch, task.horizon
     if is_sequence(policy):
-        actions = action_indices(batch, policy, "policy")
-        if horizon is None or horizon > len(actions):
+        actions = _sequence(policy, batch)[:horizon]
+        if horizon != len(actions):
             raise ValueError(
                 f"horizon is {horizon}, but the sequence has {len(actions)} actions; leave it out."
             )
-        return SequenceTarget(np.broadcast_to(actions[:horizon], (len(starts), horizon)))
-    commits = isinstance(policy, Agent) and isinstance(policy.fitted.planner, OpenLoop)
-    if commits and not policy.replan and horizon is not None and horizon <= policy.horizon:
-        labels = policy.plan(starts).actions[:, :horizon]
-        return SequenceTarget(find_labels(batch.labels, labels, "The policy's plan"))
-    target = FeedbackTarget(policy, batch)
-    target.act(starts[:2])
+        return SequenceTarget(np.broadcast_to(actions, (len(task.starts), *actions.shape)))
+    target = FeedbackTarget(policy, batch, masks, deterministic)
+    commits = isinstance(policy, Agent) and policy.offers("sequence_prover") and not policy.replan
+    if commits and horizon is not None and horizon <= policy.horizon:
+        planned = policy.plan(target.observations(task.starts)).actions[:, :horizon]
+        actions = batch.to_choices(np.concatenate(planned), "The policy's plan")
+        return SequenceTarget(actions.reshape(len(planned), horizon))
+    target.probe  # noqa: B018
     return target
+
+
+def _sequence(actions: Any, batch: Batch) -> Array:
+    shape = np.shape(np.array(actions, dtype=object))
+    if not shape or not shape[0] or (len(shape) > 1 and batch.actions.ndim == 1):
+        raise ValueError(f"policy has shape {shape}; pass a sequence of one action or more.")
+    return batch.to_choices(actions, "policy")

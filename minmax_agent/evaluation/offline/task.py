@@ -1,14 +1,22 @@
-"""The evaluation task: which return is wanted."""
+"""The evaluation task: which return is wanted, and the range in which it can lie."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
 
 from minmax_agent.arguments import MAX_HORIZON
-from minmax_agent.arrays import Floats
+from minmax_agent.arrays import Floats, Ints
 from minmax_agent.claims.horizon import discounted_steps
 from minmax_agent.data.batch import Batch
+from minmax_agent.errors import OptionError
 from minmax_agent.models.rollout import rollout_length, step_weights
 
 _NEGLIGIBLE = 1e-3  # the discount at which a roll-out without a horizon stops
+_FEW_REWARDS = 16  # a system that paid no more kinds than these is taken to have no others
+_TAIL = 0.005  # the share of the rewards that make up each tail
+_LONG_TAIL = 0.1  # the share of their range past which a tail shows no limit
 
 
 @dataclass(frozen=True)
@@ -19,16 +27,19 @@ class EvaluationTask:
     starts: Floats
     horizon: int | None
     gamma: float
+    seed: int
+    start_rows: Ints | None = None  # in the batch, if the starts are those of its episodes
 
-    @property
+    @cached_property
     def steps(self) -> int:
-        """How many steps count."""
+        """How many steps are rolled out."""
         steps = self.horizon or rollout_length(None, self.gamma, _NEGLIGIBLE, 10**18)
         if steps > MAX_HORIZON:
-            raise ValueError(f"gamma={self.gamma!r} needs {steps:,} steps; pass a horizon.")
+            message = f"gamma={self.gamma!r} needs {steps:,} steps; pass a horizon."
+            raise OptionError(message, "gamma", "horizon")
         return steps
 
-    @property
+    @cached_property
     def weights(self) -> Floats:
         """(steps,) the weight of each reward in the return."""
         return step_weights(self.horizon, self.gamma, self.steps)
@@ -36,3 +47,30 @@ class EvaluationTask:
     def weight_left(self, step: int) -> float:
         """Σ γ^t over this step and those after it, counted from this one."""
         return discounted_steps(None if self.horizon is None else self.horizon - step, self.gamma)
+
+    def return_range(self, once: float = 1.0, always: float | None = None) -> tuple[float, float]:
+        """The least and the most that the logged range of rewards allows an episode. No proof.
+
+        The rewards weigh `once` if it ends after one step, and `always` if it never does.
+        """
+        always = self.weight_left(0) if always is None else always
+        (least, _), (most, _) = self._reward_limits
+        return min(least * once, least * always), max(most * once, most * always)
+
+    @property
+    def long_tails(self) -> tuple[bool, bool]:
+        """Whether the least and the greatest rewards thin out with no sign of a limit."""
+        return self._reward_limits[0][1], self._reward_limits[1][1]
+
+    @cached_property
+    def _reward_limits(self) -> list[tuple[float, bool]]:
+        rewards = np.sort(self.batch.rewards).astype(np.float64)
+        if len(np.unique(rewards)) <= _FEW_REWARDS:
+            return [(rewards[0], False), (rewards[-1], False)]
+        tail, limits = max(math.ceil(_TAIL * len(rewards)), 4), []
+        for sign, side in ((-1, -rewards), (1, rewards[::-1])):
+            # A sample's extreme falls short of the limit by about the gap to its next values.
+            limit = 2 * side[0] - side[2]
+            long = side[0] - side[tail] > _LONG_TAIL * (rewards[-1] - rewards[0])
+            limits.append((sign * (limit if side[0] > 0 else min(limit, 0)), long and side[0] > 0))
+        return limits

@@ -80,7 +80,8 @@ def test_estimates_are_near_the_truth_and_intervals_cover_it(seed, method):
     tolerance = 0.02 if method == "local-model" else 0.7
     assert found.per_start.estimate == pytest.approx(truth, abs=tolerance)
     assert covers(found, truth.mean())
-    assert covers(found, found.estimate)
+    # The starts' own spread is the least width; anything much wider would cover by default.
+    assert np.ptp(found.interval) < np.ptp(truth) / 2 + 2 * tolerance
 
 
 def test_the_interval_holds_the_models_error_where_the_starts_have_no_spread():
@@ -135,11 +136,18 @@ def test_a_walk_through_a_hole_in_the_data_is_flagged():
     batch = collect(PuddleWorld(), states=states[(np.abs(states - 0.6) < 0.6).all(axis=1)])
     walks = {"through": [0, 0, 0, 0], "away": [1, 3, 3, 3]}
     ranking = rank_offline(walks, batch, [0.35, 0.6])
+    truths, (through, away) = {}, (ranking[name] for name in walks)
     for name, actions in walks.items():
         world = PuddleWorld()
         world.reset(options={"state": [0.35, 0.6]})
-        assert covers(ranking[name], sum(world.step(action)[1] for action in actions))
-        assert ranking[name].supported == (name == "away")
+        truths[name] = sum(world.step(action)[1] for action in actions)
+    assert through.estimate > truths["through"] + 100  # the model knows nothing of the puddle
+    assert not through.supported
+    assert through.interval[0] == -math.inf
+    assert truths["through"] < through.interval[1] < 4 * 1.1 * batch.rewards.max()
+    assert away.supported
+    assert covers(away, truths["away"])
+    assert np.ptp(away.interval) < abs(truths["through"]) / 10
     assert ranking.safest == "away"
 
 
@@ -210,7 +218,7 @@ def test_a_sequence_and_an_open_loop_agent_get_the_direct_proof():
         assert (lower, upper) == (direct.lower, direct.upper)
     for settings in ({}, {"method": "lagrangian"}, {"replan": True}, {"method": "feedback"}):
         agent = MinMaxAgent(3, lipschitz, **settings).fit(batch)
-        found = evaluate_offline(agent, batch, starts, lipschitz=lipschitz)
+        found = evaluate_offline(agent, batch, starts, lipschitz=lipschitz, cross_fit=False)
         truth = system.played_returns(agent, starts, 3)
         assert found.table is None
         assert (agent.plan(starts).lower - 1e-9 <= found.per_start.lower).all()
@@ -218,22 +226,45 @@ def test_a_sequence_and_an_open_loop_agent_get_the_direct_proof():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_feedback_policy_is_proved_through_its_table(seed, tmp_path):
+def test_a_feedback_policys_table_has_the_proofs_that_it_lacks(seed, tmp_path):
     system = RandomSystem(seed, dynamics=0.7)
     batch, starts = system.batch(1_000), system.states(200) / 2
     lipschitz = system.lipschitz(reward_range=system.reward_range)
     found = evaluate_offline(Sign(), batch, starts, horizon=8, lipschitz=lipschitz)
-    truth = system.played_returns(found.table, starts, 8)
-    assert ((found.per_start.lower <= truth) & (truth <= found.per_start.upper)).all()
-    assert found.upper - found.lower < 0.4 * 8 * np.ptp(system.reward_range)
-    assert found.estimate == pytest.approx(truth.mean(), abs=0.05)
+    assert (found.lower, found.upper) == tuple(8 * np.array(system.reward_range))
+    own = system.played_returns(Sign(), starts, 8)
+    assert found.estimate == evaluate_offline(Sign(), batch, starts, horizon=8).estimate
+    assert found.estimate == pytest.approx(own.mean(), abs=0.05)
+    table, truth = found.table, system.played_returns(found.table, starts, 8)
+    assert ((table.per_start.lower <= truth) & (truth <= table.per_start.upper)).all()
+    assert table.upper - table.lower < 0.4 * 8 * np.ptp(system.reward_range)
+    assert table.estimate == pytest.approx(truth.mean(), abs=0.05)
     assert np.mean(found.table.predict(starts)[0] == Sign().predict(starts)[0]) > 0.95
     assert "deploy .table" in repr(found)
 
     found.table.save(tmp_path / "table.npz")
     loaded = load_agent(tmp_path / "table.npz")
     again = evaluate_offline(loaded, batch, starts, lipschitz=lipschitz)
-    assert (again.lower, again.upper, again.estimate) == (found.lower, found.upper, found.estimate)
+    assert (again.lower, again.upper, again.estimate) == (table.lower, table.upper, table.estimate)
+
+
+def test_a_policy_with_memory_or_chance_gets_no_table():
+    system = RandomSystem(0, dynamics=0.7)
+    batch, start = system.batch(300), system.states(1) / 2
+    for policy in Alternating(), lambda observation: [0.5, 0.5]:
+        found = evaluate_offline(policy, batch, start, horizon=4, lipschitz=system.lipschitz())
+        assert (found.lower, found.upper, found.table) == (-math.inf, math.inf, None)
+
+
+def test_an_agent_is_scored_with_its_own_discount():
+    batch = Batch([0, 1], [0, 0], [1, 1], [1, 0])
+    myopic, default = MinMaxAgent(gamma=0.5).fit(batch), MinMaxAgent().fit(batch)
+    assert evaluate_offline(myopic, batch).estimate == pytest.approx(2)
+    assert evaluate_offline(myopic, batch, horizon=2).estimate == pytest.approx(1.5)
+    assert evaluate_offline(myopic, batch, gamma=0.75).estimate == pytest.approx(4)
+    assert evaluate_offline(default, batch, horizon=2).estimate == pytest.approx(2)
+    with pytest.raises(ValueError, match=r"gammas \[0.5, 0.99\]; pass one gamma"):
+        rank_offline([myopic, default], batch)
 
 
 def test_a_ranking_orders_policies_and_equals_separate_calls():
@@ -248,7 +279,7 @@ def test_a_ranking_orders_policies_and_equals_separate_calls():
         ranking.rows[0]["estimate"],
         ranking[ranking.best].interval,
     )
-    assert len(repr(ranking).splitlines()) == 2 + len(policies)
+    assert len(repr(ranking).splitlines()) == 3 + len(policies)
 
 
 @pytest.mark.parametrize(
@@ -256,7 +287,7 @@ def test_a_ranking_orders_policies_and_equals_separate_calls():
     [
         ({"policy": lambda x: 7}, "action 7, which the batch lacks"),
         ({"policy": [0, 7]}, "action 7, which the batch lacks"),
-        ({"policy": lambda x: [0, 1]}, "one action label for each"),
+        ({"policy": lambda x: [1, 1]}, "one action label for each"),
         ({"policy": []}, "one action or more"),
         ({"policy": "best"}, "policy is a str"),
         ({"policy": MinMaxAgent()}, "not fitted"),

@@ -1,0 +1,52 @@
+"""An estimated return with its errors kept apart, so that those two policies share can cancel."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from minmax_agent.arrays import Floats
+from minmax_agent.evaluation.comparison.results import mean_interval
+
+FEW_STARTS = 10  # fewer are the very starts of interest, not a sample of them
+
+_ERRORS = 2.5  # standard errors on each side; above 1.96, since few models measure them
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Estimates of one task have common random numbers, row by row and model by model."""
+
+    returns: Floats  # (repeats, starts)
+    shifts: Floats = field(default_factory=lambda: np.empty(0))  # of their mean, in other models
+    error: float = 0.0  # a further standard error, which no other estimate shares
+    below: float = 0.0  # how far bias or missing data may lower the return,
+    above: float = 0.0  # and raise it
+
+    @property
+    def mean(self) -> float:
+        return float(self.returns.mean())
+
+    def interval(self) -> tuple[float, float]:
+        """95%, and no proof."""
+        sampled = self.returns.shape[1] >= FEW_STARTS
+        sample = self.returns.mean(axis=0) if sampled else self.returns.ravel()
+        variance = float((self.shifts**2).sum()) / max(len(self.shifts), 1) + self.error**2
+        margin = math.hypot(mean_interval(sample)[1] - self.mean, _ERRORS * math.sqrt(variance))
+        return self.mean - margin - self.below, self.mean + margin + self.above
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        repeats = min(len(self.returns), len(other.returns))
+        paired = self.returns[:repeats] - other.returns[:repeats]
+        if self.returns.shape[1] >= FEW_STARTS:
+            paired = (self.returns.mean(axis=0) - other.returns.mean(axis=0))[None]
+        shifts = self.shifts if len(other.shifts) == 0 else -other.shifts
+        if models := min(len(self.shifts), len(other.shifts)):
+            shifts = self.shifts[:models] - other.shifts[:models]
+        return Estimate(
+            paired + (self.mean - other.mean - paired.mean()),
+            shifts,
+            math.hypot(self.error, other.error),
+            self.below + other.above,
+            self.above + other.below,
+        )

@@ -1,0 +1,88 @@
+"""The models that evaluation rolls out in: that of the whole batch, and those of its halves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Flags, Floats
+from minmax_agent.data.batch import Batch
+from minmax_agent.evaluation.offline.repeats import Repeats
+from minmax_agent.evaluation.offline.targets import whole_coordinates
+from minmax_agent.models.fitted import FittedModel
+from minmax_agent.models.folds import episode_folds
+from minmax_agent.models.protocol import Model, Outcome
+from minmax_agent.runtime.threads import run_each
+
+
+class Half(NamedTuple):
+    """About half of the batch's episodes."""
+
+    rows: Flags  # (n,) in the whole batch
+    batch: Batch
+    model: Model
+
+
+class Models:
+    """The default agent's choice of model for one batch. It serves any number of policies.
+
+    Attributes:
+        halves: two, each of which holds the episodes that the other lacks.
+        random: whether the system seems to have randomness of its own.
+    """
+
+    def __init__(self, batch: Batch, seed: int) -> None:
+        self._batch, self._seed = batch, seed
+        self.fitted, self.repeats = FittedModel(batch), Repeats(batch)
+        self.whole = self._in_space(self.fitted)
+        self._members = []
+        self.random = self.repeats.noisy or bool(self._members)
+        first = self._split(0)
+        self.halves = run_each(self._half, [first, ~first])
+        self._resampled = [half.model for half in self.halves]
+
+    def variants(self, count: int) -> list[Model]:
+        """Models that fit the data about as well, and whose spread is the model's error.
+
+        They are the models of `count` halves, each further one from a split of its own. A model
+        with members is slow to refit, so those stand in for the further halves.
+        """
+        if self._members:
+            return self._resampled + self._members
+        splits = [self._split(number) for number in range(len(self._resampled), count)]
+        self._resampled += [half.model for half in run_each(self._half, splits)]
+        return self._resampled[:count]
+
+    def _split(self, number: int) -> Flags:
+        rng = np.random.default_rng([self._seed, number])
+        return np.asarray(episode_folds(self._batch.episode_starts, 2, rng) == 0)
+
+    def _half(self, rows: Flags) -> Half:
+        """It borrows one row of each action that it lacks, so that all have the same labels."""
+        batch = self._batch
+        actions = np.zeros(len(batch), int) if batch.continuous else batch.action_indices
+        examples = np.unique(actions, return_index=True)[1]
+        lacking = np.bincount(actions[rows], minlength=len(examples)) == 0
+        part = batch[np.append(np.flatnonzero(rows), examples[lacking])]
+        return Half(rows, part, self._in_space(FittedModel(part)))
+
+    def _in_space(self, model: Model) -> Model:
+        batch = self._batch
+        states = np.vstack([batch.observations, batch.next_observations[~batch.terminated]])
+        labels = batch.discrete_coordinates
+        limits = np.where(labels, [states.min(axis=0), states.max(axis=0)], [[-np.inf], [np.inf]])
+        return _InSpace(model, whole_coordinates(batch), limits)
+
+
+class _InSpace(NamedTuple):
+    """A model whose next states keep whole numbers whole, and labels within the logged ones."""
+
+    model: Model
+    whole: Flags  # (d,)
+    limits: Floats  # (2, d)
+
+    def step(self, states: Floats, actions: Array, draws: Floats | None = None) -> Outcome:
+        outcome = self.model.step(states, actions, draws)
+        if not self.whole.any():
+            return outcome
+        reached = np.where(self.whole, np.rint(outcome.next_states), outcome.next_states)
+        return outcome._replace(next_states=np.clip(reached, *self.limits))
