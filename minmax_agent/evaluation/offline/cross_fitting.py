@@ -5,7 +5,7 @@ and on the other, and the difference is its optimism. That is taken off the whol
 but not past the halves' own held-out score, since they had less to learn from.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -41,7 +41,7 @@ def can_cross_fit(policy: Any, batch: Batch) -> bool:
 def optimism(
     simulator: Simulator,
     estimate: float,
-    refitted: list[Target],
+    refitted: Sequence[Target],
     estimator: Callable[[Target, Half], Floats] | None = None,
 ) -> float:
     """How much too high the whole agent's `estimate` is. `refitted` learnt from the two halves.

@@ -8,6 +8,7 @@ V_t and Q_t are discounted to step 0, and come from the model of the half that l
 """
 
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -57,9 +58,11 @@ def doubly_robust(simulator: Simulator, targets: list[FeedbackTarget]) -> Doubly
     ]
     walks = [_terms(simulator, *part) for part in parts]
     estimate = float(np.concatenate([next(walk)[1] for walk in walks]).mean())
-    weights = np.ones(sum(len(part[2]) for part in parts))
-    for terms in zip(*walks, strict=True):
-        ratios, errors = map(np.concatenate, zip(*terms, strict=True))
+    over = [(np.ones(len(part[2])), np.zeros(len(part[2]))) for part in parts]
+    weights = np.concatenate([ones for ones, _ in over])
+    for terms in zip_longest(*walks):
+        filled = (term or rest for term, rest in zip(terms, over, strict=True))
+        ratios, errors = map(np.concatenate, zip(*filled, strict=True))
         weights *= ratios
         if not weights.any():
             return DoublyRobust(estimate, 0.0, len(weights))
@@ -74,38 +77,39 @@ def _terms(
     """Yield each episode's V_0, and then step by step its ratio π/μ and its error."""
     task, batch, count = simulator.task, simulator.task.batch, len(firsts)
     assert batch.action_probabilities is not None
-    lengths, labels = rows_left(batch)[firsts], len(batch.labels)
+    lengths = np.minimum(rows_left(batch)[firsts], task.steps)
     values = _Values(simulator, target, model, batch.observations[firsts].astype(np.float64))
     copies = _SAMPLES if target.samples and target.probe.probabilities is None else 1
-    playing, live = target.actor(np.arange(copies * count), task.seed), np.arange(count)
-    ratios, errors = np.ones(count), np.zeros(count)
-    for time in range(task.steps + 1):
-        # This step's V completes the error of the step before.
-        rows, going = (
-            firsts[live] + time - 1,
-            live[lengths[live] > time][: count * (time < task.steps)],
-        )
-        cut = ~np.isin(live, going) & ~batch.terminated[rows]
-        if time and cut.any():
-            errors[live[cut]] += values.at(time, batch.next_observations[rows[cut]])
-        live, rows = going, firsts[going] + time
-        if len(live):
-            states = batch.observations[rows].astype(np.float64)
-            lanes = (count * np.arange(copies)[:, None] + live).ravel()
-            played = playing(time, lanes, np.tile(states, (copies, 1))).reshape(copies, -1, 1)
-            chances = playing.probabilities
-            if chances is None:
-                chances = (played == np.arange(labels)).mean(axis=0)
-            q_values = np.zeros(chances.shape)
-            q_values[chances > 0] = values.q(time, states, *np.nonzero(chances))
-            errors[live] += (chances * q_values).sum(axis=1)
+    playing = target.actor(np.arange(copies * count), task.seed)
+
+    def chances_at(time: int, live: Ints, states: Floats) -> Floats:
+        lanes = (count * np.arange(copies)[:, None] + live).ravel()
+        played = playing(time, lanes, np.tile(states, (copies, 1))).reshape(copies, -1, 1)
+        if playing.probabilities is not None:
+            return playing.probabilities
+        return np.asarray((played == np.arange(len(batch.labels))).mean(axis=0))
+
+    live, ratios, errors = np.arange(count), np.ones(count), np.zeros(count)
+    for time in range(task.steps):
+        if not len(live):
+            break
+        rows = firsts[live] + time
+        states = batch.observations[rows].astype(np.float64)
+        chances = chances_at(time, live, states)
+        q_values = np.zeros(chances.shape)
+        q_values[chances > 0] = values.q(time, states, *chances.nonzero())
+        errors[live] += (chances * q_values).sum(axis=1)  # this V completes the step before
         yield ratios, errors
+
         ratios, errors = np.ones(count), np.zeros(count)
-        if len(live):
-            logged = np.arange(len(live)), batch.action_indices[rows]
-            ratios[live] = chances[logged] / batch.action_probabilities[rows]
-            errors[live] = task.weights[time] * batch.rewards[rows] - q_values[logged]
-            live = live[ratios[live] > 0]
+        logged = np.arange(len(live)), batch.action_indices[rows]
+        ratios[live] = chances[logged] / batch.action_probabilities[rows]
+        errors[live] = task.weights[time] * batch.rewards[rows] - q_values[logged]
+        last = lengths[live] == time + 1
+        cut = last & ~batch.terminated[rows]
+        errors[live[cut]] += values.at(time + 1, batch.next_observations[rows[cut]])
+        live = live[~last & (ratios[live] > 0)]
+    yield ratios, errors
 
 
 class _Values:
@@ -127,7 +131,7 @@ class _Values:
             self._visits[time] = states, to_go[rows]
 
     def at(self, time: int, states: Floats) -> Floats:
-        if time not in self._visits:
+        if time not in self._visits or not len(states):
             return np.zeros(len(states))
         visited, to_go = self._visits[time]
         tree = build_tree(self._units.points(visited))

@@ -37,7 +37,8 @@ class Clone:
             draws = np.random.default_rng([seed, time]).random(len(origins))[rows]
             ranks = (draws * totals[each, last]).astype(np.int64)
             picks = (totals <= ranks[:, None]).sum(axis=1)
-            return self._actions[self._ends[near[each, picks]] - totals[each, picks] + ranks]
+            firsts = self._ends[near[each, picks]] - totals[each, picks]
+            return self._actions.take(firsts + ranks, axis=0)
 
         return act
 

@@ -36,7 +36,9 @@ def prove(
         if isinstance(target, SequenceTarget):
             return _of_sequences(task, policy, target, lipschitz)
         if _holds_proof(policy, task, lipschitz) and target.shown_masks(task.starts[:1]) is None:
-            return Proofs(*policy.bounds(target.observations(task.starts)), direct=True)
+            lower, upper = policy.bounds(target.observations(task.starts))
+            confidence = policy.plan(target.observations(task.starts[:1])).confidence
+            return Proofs(lower, upper, True, confidence)
         floor, ceiling = return_range(lipschitz, task.horizon, task.gamma)
     return Proofs(np.full(len(task.starts), floor), np.full(len(task.starts), ceiling))
 

@@ -34,7 +34,7 @@ class Models:
         self._batch, self._seed = batch, seed
         self.fitted, self.repeats = FittedModel(batch), Repeats(batch)
         self.whole = self._in_space(self.fitted)
-        self._members = []
+        self._members: list[Model] = []
         self.random = self.repeats.noisy or bool(self._members)
         first = self._split(0)
         self.halves = run_each(self._half, [first, ~first])

@@ -137,7 +137,8 @@ class Simulator:
         for step in self.steps(target, models.whole, origins):
             rows, weights = step.rows, task.gamma**step.time * step.alive
             if self._masks is not None:
-                forbidden += (weights * totals.trust[rows]) @ self._masks.forbids(*step[2:4])
+                illegal = self._masks.forbids(step.states, step.actions)
+                forbidden += float((weights * totals.trust[rows]) @ illegal)
             totals.add(task, step)
             reward_variances[rows] += (weights * step.outcome.reward_errors) ** 2
             unseen[rows] += weights * models.repeats.unseen(step.states, step.actions)

@@ -67,7 +67,7 @@ class EvaluationTask:
         rewards = np.sort(self.batch.rewards).astype(np.float64)
         if len(np.unique(rewards)) <= _FEW_REWARDS:
             return [(rewards[0], False), (rewards[-1], False)]
-        tail, limits = max(math.ceil(_TAIL * len(rewards)), 4), []
+        tail, limits = max(math.ceil(_TAIL * len(rewards)), 4), list[tuple[float, bool]]()
         for sign, side in ((-1, -rewards), (1, rewards[::-1])):
             # A sample's extreme falls short of the limit by about the gap to its next values.
             limit = 2 * side[0] - side[2]
