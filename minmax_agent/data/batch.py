@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,16 +14,18 @@ from minmax_agent.arguments import as_numbers, as_states, check_count, check_fin
 from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data import spaces
 from minmax_agent.data.actions import action_rows, finite_bounds, join_actions, settle_actions
+from minmax_agent.data.columns import listing
 from minmax_agent.data.grouping import deal
 from minmax_agent.data.labels import find_labels, index_labels
 from minmax_agent.data.masks import Masks, allowed_labels, join_masks, logged_masks
 from minmax_agent.data.rounding import Rounding, dtype_rounding
 from minmax_agent.data.spaces import Space
+from minmax_agent.data.words import Words, joined_words, recoded, to_codes, to_words
 from minmax_agent.runtime.files import PathLike, as_path, write_archive
 
 if TYPE_CHECKING:
-    from minmax_agent.data.columns import Columns
-    from minmax_agent.data.ends import Ends
+    from minmax_agent.data.log import Log
+    from minmax_agent.data.options import ReadOptions
 
 COLUMNS = ("observations", "actions", "rewards", "next_observations", "terminated", "truncated")
 
@@ -53,7 +55,10 @@ class Batch:
         precision: the relative rounding error of the states and of the rewards. It is 0 for
             float64; float32 and float16 columns keep their dtype and set it.
         rounding: the absolute error that printing left. Proofs are widened by both errors.
+        words: the vocabulary of each coordinate that a reader found words in. A state holds a
+            word's place in it.
         dropped: how many rows a reader left out.
+        roles: the columns that a reader took for each role, and under "unused" the others.
 
     `batch[rows]` takes a slice, a mask or row numbers, and `first + second` joins two batches.
     """
@@ -71,7 +76,9 @@ class Batch:
     observation_shape: tuple[int, ...]
     precision: tuple[float, float]
     rounding: Rounding
+    words: Words
     dropped: int
+    roles: Mapping[str, tuple[str, ...]]
     _indexed: tuple[Array, Ints] | None
     _masks: Masks | None
 
@@ -92,7 +99,9 @@ class Batch:
         observation_shape: tuple[int, ...] | None = None,
         precision: tuple[float, float] = (0.0, 0.0),
         rounding: tuple[ArrayLike, float, ArrayLike] = (0.0, 0.0, 0.0),
+        words: Words | None = None,
         dropped: int = 0,
+        roles: Mapping[str, tuple[str, ...]] | None = None,
     ) -> None:
         spaces.check_spaces(observation_space, action_space)
         given = _stack("observations", observations, observation_space)
@@ -139,6 +148,8 @@ class Batch:
                     rounding, states, np.asarray(actions) if continuous else None
                 ),
                 "dropped": check_count("dropped", dropped, least=0),
+                "words": dict(words or {}),
+                "roles": dict(roles or {}),
                 "_indexed": None if continuous else index_labels(choices),
             }
         )
@@ -170,7 +181,13 @@ class Batch:
             f"Batch({len(self):,} transitions, {self.width} state coordinates, "
             f"{actions}, {self.terminated.sum():,} terminated, "
             f"{self.truncated.sum():,} truncated"
-            + (f", {self.dropped:,} dropped)" if self.dropped else ")")
+            + (f", {self.dropped:,} dropped" if self.dropped else "")
+            + "".join(
+                f"; {role}: {listing(names, 4)}"
+                for role, names in self.roles.items()
+                if names and role != "unused"
+            )
+            + (f"; unused: {listing(self.roles['unused'])})" if self.roles.get("unused") else ")")
         )
 
     def __getitem__(self, rows: slice | ArrayLike) -> "Batch":
@@ -190,6 +207,7 @@ class Batch:
             observation_shape=self.observation_shape,
             precision=self.precision,
             rounding=self.rounding,
+            words=self.words,
         )
 
     __iter__ = None  # or Python would loop over `__getitem__`
@@ -210,6 +228,9 @@ class Batch:
         shapes = {part.observation_shape for part in parts}
         of_states, of_rewards = zip(*(part.precision for part in parts), strict=True)
         columns = {name: [getattr(part, name) for part in parts] for name in COLUMNS}
+        words = joined_words([part.words for part in parts])
+        for name in ("observations", "next_observations"):
+            columns[name] = [recoded(getattr(part, name), part.words, words) for part in parts]
         actions, action_space = join_actions(
             columns.pop("actions"), [part.action_space for part in parts]
         )
@@ -232,6 +253,7 @@ class Batch:
                 max(error.rewards for error in errors),
                 np.max([error.actions for error in errors if error.actions.size] or [0], axis=0),
             ),
+            words=words,
             dropped=sum(part.dropped for part in parts),
         )
 
@@ -254,52 +276,35 @@ class Batch:
         episodes = np.cumsum(self.episode_starts) - 1
         return deal(episodes, shares, check_count("seed", seed, least=0))
 
+    # The readers load when they are called, since most programs need none of them.
+
     @staticmethod
-    def from_frame(
-        frame: Any,
-        *,
-        ends: "Ends | None" = None,
-        time_limit: int | None = None,
-        columns: "Columns | None" = None,
-    ) -> "Batch":
+    def from_frame(frame: Any, **options: Any) -> "Batch":
         """Read a pandas, Polars or Arrow frame, or a mapping of columns, as `read_batch` would."""
-        from minmax_agent.data.ends import EndRule, transitions
         from minmax_agent.data.tables import frame_table, table_log
 
-        return Batch(
-            **transitions(table_log(frame_table(frame, columns)), EndRule(ends, time_limit))
-        )
+        return _read(lambda given: table_log(frame_table(frame, given), given), options)
 
     @staticmethod
-    def from_episodes(
-        episodes: Iterable[Any],
-        *,
-        ends: "Ends | None" = None,
-        time_limit: int | None = None,
-        columns: "Columns | None" = None,
-    ) -> "Batch":
+    def from_episodes(episodes: Iterable[Any], **options: Any) -> "Batch":
         """Read mappings or objects with T actions and rewards, and T or T + 1 observations.
 
         `terminated` and `truncated` are one flag per step, or one for the episode. The options are
         those of `read_batch`.
         """
-        from minmax_agent.data.ends import EndRule, transitions
         from minmax_agent.data.episodes import episodes_log
 
-        return Batch(**transitions(episodes_log(episodes, columns), EndRule(ends, time_limit)))
+        return _read(lambda given: episodes_log(episodes, given), options)
 
     @staticmethod
-    def from_replay_buffer(
-        buffer: Any, *, ends: "Ends | None" = None, time_limit: int | None = None
-    ) -> "Batch":
-        """Read a live Stable-Baselines3 `ReplayBuffer`, oldest row first, by environment.
+    def from_replay_buffer(buffer: Any, **options: Any) -> "Batch":
+        """Read a live Stable-Baselines3 `ReplayBuffer`, or a model's, oldest row first.
 
         The options, those of `read_batch`, are needed only without `handle_timeout_termination`.
         """
-        from minmax_agent.data.ends import EndRule, transitions
         from minmax_agent.data.replay import replay_log
 
-        return Batch(**transitions(replay_log(buffer), EndRule(ends, time_limit)))
+        return _read(lambda _: replay_log(buffer), {"filler": "keep", **options})
 
     def save(self, path: PathLike) -> None:
         """Write one `.npz` at exactly `path`, from which `read_batch` returns the same batch."""
@@ -320,20 +325,25 @@ class Batch:
                 arrays[name] = np.frombuffer(text.encode(), dtype=np.uint8)
         if self.action_probabilities is not None:
             arrays["action_probabilities"] = self.action_probabilities
-        return arrays
+        return arrays | {f"words.{j}": np.array(words) for j, words in self.words.items()}
 
     @staticmethod
-    def from_arrays(arrays: Mapping[str, Array]) -> "Batch":
-        """The batch that `arrays()` gave, validated again. Other keys are ignored."""
+    def from_arrays(
+        arrays: Mapping[str, Array],
+        observation_space: "Space | None" = None,
+        action_space: "Space | None" = None,
+    ) -> "Batch":
+        """The batch that `arrays()` gave, validated again, in other spaces if they are given."""
         try:
             masks = None
             if "masks.actions" in arrays:
                 masks = Masks(*(arrays[f"masks.{name}"] for name in Masks._fields))
             errors: Any = [arrays.get(f"rounding.{name}", 0.0) for name in Rounding._fields]
             declared: dict[str, Any] = {
-                name: spaces.space_from_json(json.loads(arrays[name].tobytes()))
-                for name in _SPACES
-                if name in arrays
+                name: spaces.space_from_json(arrays[name].tobytes())
+                if space is None and name in arrays
+                else space
+                for name, space in zip(_SPACES, (observation_space, action_space), strict=True)
             }
             return Batch(
                 *(arrays[name] for name in COLUMNS),
@@ -343,6 +353,11 @@ class Batch:
                 observation_shape=tuple(arrays["observation_shape"].ravel().tolist()),
                 precision=tuple(arrays["precision"].ravel().tolist()),
                 rounding=errors,
+                words={
+                    int(name[6:]): tuple(arrays[name].tolist())
+                    for name in arrays
+                    if name.startswith("words.")
+                },
             )
         except KeyError as error:
             raise ValueError(f"The saved batch lacks {error.args[0]}; save it again.") from None
@@ -350,7 +365,9 @@ class Batch:
     def to_states(self, observation: Any, name: str = "observation") -> tuple[Floats, bool]:
         """One observation or a stack as (n, d) float64 rows, and whether it was one alone."""
         shape, space = self.observation_shape, self.observation_space
-        if space is not None and space.shape is None:
+        if self.words:
+            observation = to_codes(self.words, observation, self.width, name)
+        elif space is not None and space.shape is None:
             rows, single = spaces.flatten(space, observation, name)
             return as_states(name, rows, shape)[0], single
         # A vector of `Discrete` environments sends (n,) integers, however their log was stored.
@@ -360,6 +377,8 @@ class Batch:
 
     def to_observations(self, states: Array) -> Any:
         """(n, d) rows as the stack of observations that a vector environment would give."""
+        if self.words:
+            return to_words(self.words, states).reshape(len(states), *self.observation_shape)
         if self.observation_space is not None:
             return spaces.unflatten(self.observation_space, states)
         if not self.observation_shape:
@@ -429,7 +448,7 @@ class Batch:
         """(d,) which coordinates of a state are labels, and not quantities."""
         if self.observation_space is not None:
             return spaces.discrete_coordinates(self.observation_space)
-        return np.full(self.width, not self.observation_shape)
+        return np.isin(np.arange(self.width), list(self.words)) | (not self.observation_shape)
 
     @property
     def width(self) -> int:
@@ -478,6 +497,14 @@ def check_batch_path(path: PathLike) -> None:
     """Refuse a name that promises another format than the one written."""
     if as_path(path).suffix.lower() in _OTHER_FORMATS:
         raise ValueError(f"{path} names another format, but batches are saved as .npz; use that.")
+
+
+def _read(reader: Callable[["ReadOptions"], "Log"], given: dict[str, Any]) -> Batch:
+    from minmax_agent.data.ends import transitions
+    from minmax_agent.data.options import ReadOptions
+
+    options = ReadOptions(**given)
+    return Batch(**transitions(reader(options), options))
 
 
 def _stack(name: str, values: Any, space: "Space | None") -> Array:
@@ -534,7 +561,9 @@ def _rounding(declared: Any, states: Array, actions: Array | None) -> Rounding:
     sizes = states.shape[1], 1, 0 if actions is None else actions[0].size
     try:
         errors = [
-            np.array(np.broadcast_to(error, size), dtype=np.float64) if size else np.zeros(0)
+            np.array(np.broadcast_to(error if np.size(error) else 0, size), dtype=np.float64)
+            if size
+            else np.zeros(0)
             for error, size in zip(declared, sizes, strict=True)
         ]
     except (TypeError, ValueError):

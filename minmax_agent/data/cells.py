@@ -13,14 +13,19 @@ from typing import Any, TypeVar
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.data.labels import MAX_ACTIONS
 
 Value = TypeVar("Value")
 
 _BLANKS = {"", "nan", "na", "n/a", "<na>", "nat", "null", "none"}
+_VOTERS = 500  # cells that decide what a column holds
 _TRUE, _FALSE = {"true", "t", "yes", "y"}, {"false", "f", "no", "n"}
 _WRAPPING = re.compile(r"np\.\w+|array|tensor|dtype=[\w.]+")  # as NumPy and PyTorch print
 _LIST_ITEM = re.compile(r"[^\s,;\[\](){}]+")
 _LIST_START = re.compile(r"\s*(\[|\{|\(.*,|array\(|tensor\(|np\.)")
+_NUMBER_LIKE = re.compile(
+    r"\W{0,3}\d|.*\d[.,]\d|\s*(#|[-+]?inf(inity)?$|true$|false$)", re.IGNORECASE
+)
 
 
 class BadCell(ValueError):
@@ -92,6 +97,42 @@ def labels(cells: Array, decimal: str = ".") -> Array:
     return np.array(texts)[codes]
 
 
+def are_words(cells: Array) -> bool:
+    """Whether most of the first (n,) cells are text that is not even a misspelt number."""
+    if cells.dtype.kind in "biuf" or cells.ndim > 1:
+        return False
+    votes = [
+        isinstance(cell, str | bytes)
+        and not (_NUMBER_LIKE.match(_label(cell)) or _LIST_START.match(_label(cell)))
+        for cell in cells[:_VOTERS].tolist()
+        if not _is_blank(cell)
+    ]
+    return 2 * sum(votes) > len(votes)
+
+
+def masks(cells: Array) -> Floats:
+    """Return (n, m) flags, from flags or from lists of the allowed actions' numbers."""
+    with suppress(BadCell):
+        found = numbers(cells).reshape(len(cells), -1)
+        known = found[~np.isnan(found).all(axis=1)]
+        both = known.shape[1] == 2 and (known == (0, 1)).all()  # as a mask, this would be no choice
+        if np.isin(known, (0, 1)).all() and not (both and known.size):
+            return found
+    fix = "write one flag for each action, or a list of the allowed actions' numbers"
+    lists = _each(cells.tolist(), _allowed, fix)
+    found = np.zeros((len(lists), max(max(allowed, default=0) + 1 for allowed in lists)))
+    for row, allowed in enumerate(lists):
+        found[row, allowed] = 1
+    return found
+
+
+def _allowed(cell: object) -> list[int]:
+    values = _number_or_list(cell, ".")
+    if not all(value in range(MAX_ACTIONS) for value in values):
+        raise ValueError(cell)
+    return list(map(int, values))
+
+
 def keys(cells: Array) -> Array:
     """Return (n,) numbers that are equal where the cells are."""
     if cells.dtype.kind in "biuf":
@@ -123,7 +164,11 @@ def _distinct(texts: list[str]) -> tuple[list[str], Ints]:
 
 
 def _is_blank(cell: object) -> bool:
-    return np.ndim(cell) == 0 and str(cell).strip().casefold() in _BLANKS  # type: ignore[arg-type]
+    return (
+        not isinstance(cell, list | tuple)
+        and np.ndim(cell) == 0
+        and str(cell).strip().casefold() in _BLANKS
+    )  # type: ignore[arg-type]
 
 
 def _is_numeric(text: str, decimal: str) -> bool:

@@ -17,6 +17,7 @@ from minmax_agent.arguments import as_states, check_count
 from minmax_agent.arrays import Array, Flags
 from minmax_agent.data import spaces
 from minmax_agent.data.actions import action_rows
+from minmax_agent.data.autoreset import autoreset_mode
 from minmax_agent.data.batch import Batch
 from minmax_agent.data.behaviour import Behaviour
 from minmax_agent.data.labels import MAX_ACTIONS
@@ -138,12 +139,12 @@ def run(env: gym.Env[Any, Any], play: Behaviour, seed: int) -> Iterator[Step]:
     space, scalar = env.observation_space, not play.space.shape
 
     def seen(observation: Any, info: dict[str, Any]) -> tuple[Array, Flags | None]:
-        return _kept(space, observation), None if play.boxed else env_mask(env, info)
+        return as_kept(space, observation), None if play.boxed else env_mask(env, info)
 
     (observation, mask), fresh = seen(*env.reset(seed=seed)), True
     while True:
         masks = None if mask is None else mask[None]
-        action = play(_shown(space, observation[None]), np.array([fresh]), masks)[0]
+        action = play(as_shown(space, observation[None]), np.array([fresh]), masks)[0]
         reached, reward, terminated, truncated, info = env.step(
             action.item() if scalar and not play.boxed else action.copy()
         )
@@ -157,9 +158,7 @@ def run(env: gym.Env[Any, Any], play: Behaviour, seed: int) -> Iterator[Step]:
 
 
 def _vector_steps(env: VectorEnv[Any, Any, Any], play: Behaviour, seed: int) -> Iterator[Step]:
-    # Vectors of one class can share a metadata dictionary, so the attribute goes first.
-    declared = getattr(env.unwrapped, "autoreset_mode", env.metadata.get("autoreset_mode"))
-    mode = getattr(declared, "value", declared) or "NextStep"
+    mode = autoreset_mode(env)
     space, unknown = env.single_observation_space, [None] * env.num_envs
     members: Any = env.unwrapped
     asks = hasattr(members, "call") and all(members.call("has_wrapper_attr", "action_masks"))
@@ -167,26 +166,26 @@ def _vector_steps(env: VectorEnv[Any, Any, Any], play: Behaviour, seed: int) -> 
     def seen(stack: Any, info: dict[str, Any], before: Any = None) -> tuple[Array, Any]:
         given = members.call("action_masks") if asks else info.get("action_mask")
         if given is None or play.boxed:
-            return _kept(space, stack, stacked=True), None
+            return as_kept(space, stack, stacked=True), None
         masks = np.array(
             [before[i] if mask is None else np.hstack(mask) != 0 for i, mask in enumerate(given)]
         )
         if before is not None and not asks:  # a partial reset reports on its own members alone
             masks = np.where(info["_action_mask"][:, None], masks, before)
-        return _kept(space, stack, stacked=True), masks
+        return as_kept(space, stack, stacked=True), masks
 
     observations, masks = seen(*env.reset(seed=seed))
     fresh = np.ones(env.num_envs, dtype=bool)
     resetting = ~fresh
     while True:
-        actions = play(_shown(space, observations), fresh, masks)
+        actions = play(as_shown(space, observations), fresh, masks)
         reached, rewards, terminated, truncated, info = env.step(actions.copy())
         (reached, next_masks), ended = seen(reached, info, masks), terminated | truncated
         extras: Any = [unknown if x is None else x for x in (masks, next_masks, play.probabilities)]
         for i in np.flatnonzero(~resetting).tolist():
             last, (mask, next_mask, chance) = reached[i], (column[i] for column in extras)
             if ended[i] and mode == "SameStep":
-                last, next_mask = _kept(space, info["final_obs"][i]), None
+                last, next_mask = as_kept(space, info["final_obs"][i]), None
             outcome = rewards[i], last, terminated[i], truncated[i]
             yield Step(observations[i], actions[i], *outcome, mask, next_mask, chance, i)
         if mode == "NextStep":
@@ -198,7 +197,7 @@ def _vector_steps(env: VectorEnv[Any, Any, Any], play: Behaviour, seed: int) -> 
             observations, masks = seen(*env.reset(options={"reset_mask": ended}), masks)
 
 
-def _kept(space: Space, observation: Any, stacked: bool = False) -> Array:
+def as_kept(space: Space, observation: Any, stacked: bool = False) -> Array:
     """A copy as one array, since an environment may reuse its own."""
     if space.shape is not None:
         return np.array(observation)
@@ -206,7 +205,8 @@ def _kept(space: Space, observation: Any, stacked: bool = False) -> Array:
     return rows if stacked else np.asarray(rows[0])
 
 
-def _shown(space: Space, kept: Array) -> Any:
+def as_shown(space: Space, kept: Array) -> Any:
+    """A stack of kept observations as a policy takes it."""
     return spaces.unflatten(space, kept) if space.shape is None else kept.copy()
 
 
@@ -238,7 +238,7 @@ def _trials(space: Space, states: ArrayLike, actions: Any, play: Behaviour) -> t
         actions = [actions] if single and np.shape(actions)[:1] != (1,) else actions
         return points, spaces.unflatten(play.space, action_rows(play.space, actions, len(points)))
     if play.player is not None or play.boxed:
-        return points, play(_shown(space, points), np.ones(len(points), dtype=bool))
+        return points, play(as_shown(space, points), np.ones(len(points), dtype=bool))
     if play.labels is None:
         raise ValueError(f"env has more than {MAX_ACTIONS:,} actions; pass actions, or a policy.")
     every = spaces.unflatten(play.space, play.labels)

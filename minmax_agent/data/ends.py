@@ -5,35 +5,22 @@ its reward without a next state; any other step without one is dropped and count
 """
 
 import logging
-from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple, TypeAlias
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from minmax_agent.arguments import check_count
 from minmax_agent.arrays import Array, Flags, Floats
-from minmax_agent.data.log import Log, in_time_order
-from minmax_agent.data.rounding import apparent_rounding
+from minmax_agent.data import cells, unused
+from minmax_agent.data.filler import without_filler
+from minmax_agent.data.grouping import distinct
+from minmax_agent.data.labels import MAX_ACTIONS
+from minmax_agent.data.log import Log, any_per_row, changes, in_time_order
+from minmax_agent.data.options import ReadOptions
+from minmax_agent.errors import OptionError
 
-Ends: TypeAlias = Literal["terminated", "truncated"]
-
-
-@dataclass(frozen=True)
-class EndRule:
-    """The user's word on ends whose kind the source leaves open."""
-
-    ends: Ends | None = None
-    time_limit: int | None = None
-
-    def __post_init__(self) -> None:
-        if self.ends not in (None, "terminated", "truncated"):
-            raise ValueError(f"ends is {self.ends!r}; pass 'terminated' or 'truncated'.")
-        if self.time_limit is not None:
-            check_count("time_limit", self.time_limit)
-
-    @property
-    def given(self) -> bool:
-        return self.ends is not None or self.time_limit is not None
+_FALSE_ENDS = 0.1  # how many ends a log's missing rows may be expected to fake
+_EXTRAS = ("action_masks", "next_action_masks", "action_probabilities")
 
 
 class _Breaks(NamedTuple):
@@ -43,79 +30,143 @@ class _Breaks(NamedTuple):
     stops: Flags  # only the record stops: a gap, or the end of a stream
 
 
-def transitions(log: Log, rule: EndRule) -> dict[str, Any]:
-    """The arguments of the `Batch` in `log`. It asks for `rule` where the log is ambiguous."""
+def transitions(log: Log, options: ReadOptions) -> dict[str, Any]:
+    """The arguments of the `Batch` in `log`. It asks for `options` where the log is ambiguous."""
+    if len(log):
+        log, counts = without_filler(in_time_order(log), options)
     if not len(log) or log.flags("bare").all():
         raise ValueError("The log holds no steps; pass one with at least one transition.")
-    log = in_time_order(log)
     paired = log.next_observations is not None
-    log, following, breaks = _pair_states(log, _find_breaks(log, rule))
-    terminated, truncated = _settle(log, breaks, rule, following if paired else None)
+    log = _own_actions(log, options)
+    breaks = _find_breaks(log, options)
+    complete = breaks.closes[:-1].any() or log.done is not None or log.flags("bare").any()
+    log, following, breaks = _pair_states(log, breaks)
+    if not options.settles_ends:
+        _check_unused(log, breaks, complete, None, options)
+    terminated, truncated = _settle(log, breaks, options, following if paired else None)
+    if options.settles_ends:
+        _check_unused(log, breaks, complete, terminated, options)
     if not paired:
         following[truncated & ~breaks.closes] = np.nan  # a time limit that no flag marked
 
-    lacking = ~terminated & _any_per_row(np.isnan(following))
+    lacking = ~terminated & any_per_row(np.isnan(following))
     unexplained = np.flatnonzero(lacking & ~(truncated | breaks.closes | breaks.stops))
     if unexplained.size:
         raise ValueError(
             f"{log.cite(unexplained[0], 'next_observations')} is blank; only an episode's last "
             "step may lack its next observation, so fill it in or drop that row."
         )
-    dropped = int(lacking.sum())
-    if dropped == len(log):
+    if lacking.all():
         raise ValueError(
-            f"None of the log's {dropped:,} steps has a next observation or is terminal; log the "
+            f"None of the log's {len(log):,} steps has a next observation or is terminal; log the "
             "next observations, or keep each episode's rows in time order."
         )
-    if dropped:
-        logging.getLogger("minmax_agent").warning(
-            f"Dropped {dropped:,} of {len(log):,} steps: their episodes were cut off before the "
-            "next observation was logged."
+    logger = logging.getLogger("minmax_agent")
+    for cause in filter(counts.get, counts):
+        logger.warning(f"Dropped {counts[cause]:,} rows {cause}.")
+    if lacking.any():
+        logger.warning(
+            f"Dropped {lacking.sum():,} of {len(log):,} steps: their episodes were cut off before "
+            "the next observation was logged."
         )
         truncated[:-1] |= lacking[1:]
         kept = np.flatnonzero(~lacking)
         log, following = log.take(kept), following.take(kept, axis=0)
         terminated, truncated = terminated[kept], truncated[kept]
+
+    given = {name: getattr(options, name) for name in ("observation_space", "action_space")}
+    described = {**log.described, **{k: space for k, space in given.items() if space is not None}}
+    labelled = described.get("action_space") is None and _are_labels(log.actions)
     return {
         "observations": log.observations,
-        "actions": log.actions.astype(np.int64) if _whole(log.actions) else log.actions,
+        "actions": log.actions.astype(np.int64) if labelled else log.actions,
         "rewards": log.rewards,
         "next_observations": following,
         "terminated": terminated,
         "truncated": truncated,
         "observation_shape": _observation_shape(log, following),
-        "precision": (
-            max(log.precision[0], *map(apparent_rounding, (log.observations, following))),
-            max(log.precision[1], apparent_rounding(log.rewards)),
-        ),
-        "dropped": dropped,
+        "words": log.words,
+        "roles": log.roles,
+        "dropped": int(lacking.sum()) + sum(counts.values()),
+        **{name: getattr(log, name) for name in _EXTRAS},
+        **described,
     }
 
 
-def _find_breaks(log: Log, rule: EndRule) -> _Breaks:
-    closes, stops = _changes(log.episodes, len(log)), _changes(log.streams, len(log))
+def _own_actions(log: Log, options: ReadOptions) -> Log:
+    """Where rows hold the action or the reward that led to their state, move those up a row."""
+    bare = log.flags("bare")
+    opens = np.roll(changes(log.episodes, len(log)) | changes(log.streams, len(log)), 1)
+    opens[0] = True
+    previous = options.previous or ("both" if bare[opens].all() else "neither")
+    if previous == "neither":
+        return log
+    if log.next_observations is not None:
+        raise OptionError(
+            f"{log.source} has next observations, and rows with the action or reward that led to "
+            "their state; pass columns={'next_observations': []} to pair each row with the next.",
+            "columns",
+        )
+    opens |= log.flags("starts") | np.roll(log.ended(), 1) | (bare & (previous == "both"))
+    if log.steps is not None:
+        opens[1:] |= np.diff(log.steps) <= 0
+    names = {"action": ("actions", "action_probabilities"), "reward": ("rewards",)}
+    moved = {
+        name: np.roll(values, -1, axis=0)
+        for name in names.get(previous, (*names["action"], "rewards"))
+        if (values := getattr(log, name)) is not None
+    }
+    own, bare = replace(log, **moved), np.roll(opens, -1)
+    for role in ("actions", "rewards"):
+        for row in np.flatnonzero(any_per_row(cells.blank_labels(getattr(own, role))) & ~bare)[:1]:
+            raise ValueError(f"{log.cite(row + (role in moved), role)} is blank; fill it in.")
+    return replace(own, starts=opens, bare=bare)
+
+
+def _find_breaks(log: Log, options: ReadOptions) -> _Breaks:
+    closes = changes(log.episodes, len(log))
+    stops = changes(log.streams, len(log)) | log.flags("gaps")
     stops[-1] = True
     if log.starts is not None:
         closes |= np.append(log.starts[1:], True)
     marked = log.episodes is not None or log.starts is not None
 
     if log.next_observations is not None:
-        if not marked and rule.given:
-            jumps = _any_per_row(log.next_observations[:-1] != log.observations[1:])
-            _check_chained(log, jumps, rule)
-            (stops if log.has_end_flags else closes)[:] |= np.append(jumps, True)
+        if not marked and options.settles_ends:
+            jumps = _jumps(log)
+            _check_chained(log, jumps[:-1], options)
+            (stops if log.has_end_flags else closes)[:] |= jumps
+        elif log.steps is not None and log.terminated is None:
+            closes |= marked & (np.diff(log.steps, append=np.nan) <= 0)  # a key used again
         return _Breaks(closes, stops)
 
     if log.steps is not None:
         strides = np.where(closes | stops, np.nan, np.diff(log.steps, append=np.nan))
         _check_restarts(log, log.steps, strides <= 0)
         closes |= strides <= 0
-        if _counts_steps(log.steps):
+        if _counts_steps(log):
+            _check_sampled(log, strides, options)
             stops |= strides > 1
     if not log.has_end_flags:
-        closes |= _changes(log.streams, len(log))
+        closes |= changes(log.streams, len(log))
         closes[-1] = True
     return _Breaks(closes, stops)
+
+
+def _check_unused(
+    log: Log, breaks: _Breaks, complete: bool, terminated: Flags | None, options: ReadOptions
+) -> None:
+    """Ask about unused flags. `complete` says whether `breaks` has every episode's end."""
+    if log.spare_flags is None:
+        return
+    ends, paired = breaks.closes | breaks.stops, log.next_observations is not None
+    if paired and (jumps := _jumps(log) & ~ends).any():
+        ends, complete = ends | jumps, True
+    settled = log.done is not None and (log.truncated is not None or options.settles_ends)
+    if log.terminated is None and not settled and not options.names("terminated", "done"):
+        unused.check_terminations(log, ends if complete else None, terminated)
+    elif not (paired or complete or options.time_limit or options.names("truncated")):
+        unused.check_time_limits(log, ends)
 
 
 def _pair_states(log: Log, breaks: _Breaks) -> tuple[Log, Array, _Breaks]:
@@ -127,9 +178,11 @@ def _pair_states(log: Log, breaks: _Breaks) -> tuple[Log, Array, _Breaks]:
     if log.has_end_flags or log.episodes is not None:
         stray = np.flatnonzero(bare & ~(closes | stops | flagged | np.roll(flagged & finished, 1)))
         if stray.size:
-            raise ValueError(
+            raise OptionError(
                 f"{log.cite(stray[0], 'actions')} is blank; only an episode's last row may hold "
-                "just a state, so fill in its action and reward."
+                "just a state, so fill in its action and reward, or pass previous='both' if each "
+                "row holds those that led to its state.",
+                "previous",
             )
     following = log.next_observations
     if following is None:
@@ -149,16 +202,19 @@ def _pair_states(log: Log, breaks: _Breaks) -> tuple[Log, Array, _Breaks]:
 
 
 def _settle(
-    log: Log, breaks: _Breaks, rule: EndRule, logged_next: Array | None
+    log: Log, breaks: _Breaks, options: ReadOptions, logged_next: Array | None
 ) -> tuple[Flags, Flags]:
     """Return which steps are terminated and which truncated."""
     terminated, truncated, done = map(log.flags, ("terminated", "truncated", "done"))
+    _check_terminal_flag(log, breaks, options)
     if log.terminated is not None:
         undecided = np.zeros(len(log), dtype=bool)
     elif log.done is None:
         undecided = breaks.closes & ~truncated
+        if options.ends != "truncated":
+            _check_complete(log, undecided)
     elif log.truncated is None:
-        undecided = done
+        undecided = done & ~log.flags("cuts")
     else:
         terminated, undecided = done & ~truncated, np.zeros(len(log), dtype=bool)
 
@@ -166,31 +222,34 @@ def _settle(
     if log.truncated is None or logged_next is None:
         truncated |= breaks.closes & ~undecided
     truncated |= done & ~undecided
-    if rule.time_limit is not None:
-        at_limit = _at_limit(log, breaks, rule.time_limit, logged_next)
-        if log.midway and rule.ends is None:
+    if options.time_limit is not None:
+        at_limit = _at_limit(log, breaks, options.time_limit, logged_next)
+        if log.midway and options.ends is None:
             at_limit |= _first_ends(log, breaks.closes)  # of unknown length, so never terminal
         truncated |= at_limit
         undecided &= ~at_limit
-    if undecided.any() and not rule.given:
-        raise ValueError(_question(undecided, breaks.closes))
-    (truncated if rule.ends == "truncated" else terminated)[undecided] = True
+    if undecided.any() and not options.settles_ends:
+        raise OptionError(_question(undecided, breaks.closes), "time_limit", "ends")
+    (truncated if options.ends == "truncated" else terminated)[undecided] = True
     return terminated, truncated & ~terminated
 
 
 def _at_limit(log: Log, breaks: _Breaks, limit: int, logged_next: Array | None) -> Flags:
     """Which steps reach the time limit, which also cuts runs that nothing else divides."""
-    if log.steps is not None and _counts_steps(log.steps) and _restarts(log.steps):
-        ages = log.steps - log.steps.min() + 1
+    if log.steps is not None and _counts_steps(log) and _restarts(log.steps):
+        # A sample may lack every first step, so only the limit shows a count that starts at 1.
+        sampled = _missing_share(log) > 0 and log.steps.min() > 0
+        ages = log.steps - ((log.steps.max() == limit) if sampled else log.steps.min()) + 1
     else:
         rows = np.arange(len(log))
         opens = np.roll(breaks.closes | breaks.stops, 1)
         ages = rows - np.maximum.accumulate(np.where(opens, rows, 0)) + 1
     marked = any(marks is not None for marks in (log.episodes, log.starts, log.truncated))
     if (marked or logged_next is not None) and ages.max() > limit:
-        raise ValueError(
+        raise OptionError(
             f"time_limit is {limit}, but an episode of the log has {ages.max():,.0f} steps; "
-            "pass the limit under which it was recorded."
+            "pass the limit under which it was recorded.",
+            "time_limit",
         )
     return np.asarray(ages % limit == 0)
 
@@ -216,9 +275,9 @@ def _question(undecided: Flags, closes: Flags) -> str:
     )
 
 
-def _check_chained(log: Log, jumps: Flags, rule: EndRule) -> None:
+def _check_chained(log: Log, jumps: Flags, options: ReadOptions) -> None:
     inside = ~log.ended()[:-1]
-    needs_order = log.terminated is None and (rule.time_limit is not None or log.done is None)
+    needs_order = log.terminated is None and (options.time_limit is not None or log.done is None)
     if needs_order and 2 * (jumps & inside).sum() > inside.sum() + 1:
         raise ValueError(
             "The log's rows do not follow on from each other, so its episodes cannot be measured; "
@@ -229,33 +288,92 @@ def _check_chained(log: Log, jumps: Flags, rule: EndRule) -> None:
 def _check_restarts(log: Log, steps: Floats, falls: Flags) -> None:
     odd = np.flatnonzero(falls[:-1] & (steps[1:] > np.fmin.reduce(steps))) + 1
     if 2 * len(odd) > falls.sum():
-        raise ValueError(
+        raise OptionError(
             f"{log.cite(odd[0], 'step')} goes back to {steps[odd[0]]:g}, so the rows are not in "
             "time order; sort them, add an episode column, or pass columns={'step': []} if that "
-            "column does not count steps."
+            "column does not count steps.",
+            "columns",
         )
 
 
-def _counts_steps(steps: Floats) -> bool:
-    """Whether `steps` goes up by one as a rule, as a clock does not."""
-    strides = np.diff(steps)
-    return bool(2 * (strides == 1).sum() >= max(1, (strides > 0).sum()))
+def _check_sampled(log: Log, strides: Floats, options: ReadOptions) -> None:
+    if (strides > 1).sum() > (strides == 1).sum() and not options.names("step"):
+        (name,) = log.roles["step"]
+        raise OptionError(
+            f"{log.source} skips numbers in most rows of {name!r}. Pass columns={ {'step': name} } "
+            "if those rows are missing, or columns={'step': []} if that column is a clock.",
+            "columns",
+        )
+
+
+def _check_complete(log: Log, ends: Flags) -> None:
+    """In a sample of rows, an episode's last row need not be its end."""
+    if (share := _missing_share(log)) * ends.sum() >= _FALSE_ENDS:
+        raise OptionError(
+            f"{log.source} lacks {share:.0%} of its rows, by the gaps in {log.roles['step'][0]!r}, "
+            "so the last row of an episode need not be its end. Add a terminated column, or pass "
+            "ends='truncated' to count no step as terminal.",
+            "ends",
+        )
+
+
+def _check_terminal_flag(log: Log, breaks: _Breaks, options: ReadOptions) -> None:
+    """Beside `done`, SCOPE-RL's `terminal` flags the step limit, and not a termination."""
+    if log.terminated is None or log.done is None or log.truncated is not None:
+        return
+    ends = np.flatnonzero(breaks.closes)
+    lengths, flagged = np.diff(ends, prepend=-1), log.terminated[ends]
+    if options.names("terminated", "not_terminated", "truncated") or not flagged.any():
+        return
+    name = log.roles.get("terminated", ("terminated",))[0]
+    if (flagged == (lengths == lengths.max())).all() and "terminat" not in name.lower():
+        raise OptionError(
+            f"{log.source} sets {name!r} only in its longest episodes, of {lengths.max():,} steps. "
+            f"Pass columns={ {'truncated': name} } if it flags a step limit, or "
+            f"columns={ {'terminated': name} } if it flags terminations.",
+            "columns",
+        )
+
+
+def _counts_steps(log: Log) -> bool:
+    """Whether `steps` goes up by one between successive steps, as a clock does not."""
+    assert log.steps is not None
+    strides = np.diff(log.steps)
+    if log.next_observations is not None:
+        chained = strides[(strides > 0) & ~_jumps(log)[:-1]]
+        return bool(2 * (chained == 1).sum() >= len(chained)) and _whole(np.nan_to_num(log.steps))
+    return bool((strides == 1).any()) and _whole(np.nan_to_num(log.steps))
+
+
+def _missing_share(log: Log) -> float:
+    """The share of the steps within episodes that the step numbers skip."""
+    if log.steps is None:
+        return 0.0
+    strides = np.diff(log.steps)
+    strides = strides[(strides > 0) & ~(changes(log.episodes, len(log)) | log.ended())[:-1]]
+    if not (strides > 1).any() or not _counts_steps(log):
+        return 0.0
+    return float(1 - len(strides) / strides.sum())
 
 
 def _restarts(steps: Floats) -> bool:
-    return bool((steps == steps.min()).sum() > 1)
+    """Whether the count starts again with each episode, so that its numbers repeat."""
+    return bool((steps == steps.min()).sum() > 1 or len(np.unique(steps)) < len(steps))
 
 
-def _changes(keys: Array | None, count: int) -> Flags:
-    if keys is None:
-        return np.zeros(count, dtype=bool)
-    return np.append(keys[1:] != keys[:-1], True)
+def _jumps(log: Log) -> Flags:
+    """Which rows have a logged next state that is not the state of the row below."""
+    assert log.next_observations is not None
+    return np.append(any_per_row(log.next_observations[:-1] != log.observations[1:]), True)
 
 
-def _any_per_row(flags: Flags) -> Flags:
-    found = np.zeros(len(flags), dtype=bool)
-    found[np.flatnonzero(flags) // int(np.prod(flags.shape[1:]))] = True
-    return found
+def _are_labels(actions: Array) -> bool:
+    """Whether floats are whole, and few enough to be the numbers of a finite set."""
+    if not _whole(actions):
+        return False
+    if np.prod(np.ptp(actions, axis=0) + 1.0) <= MAX_ACTIONS:
+        return True
+    return len(distinct(actions.reshape(len(actions), -1))[0]) <= MAX_ACTIONS
 
 
 def _whole(values: Array) -> bool:
@@ -265,8 +383,6 @@ def _whole(values: Array) -> bool:
 
 
 def _observation_shape(log: Log, following: Array) -> tuple[int, ...]:
-    if log.observation_shape is not None:
-        return log.observation_shape
     if log.observations[0].size > 1:
         return log.observations.shape[1:]
     # One column of whole numbers is how a Discrete space is logged.

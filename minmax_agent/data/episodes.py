@@ -1,61 +1,77 @@
-"""Separate episodes as one log."""
+"""Separate episodes, or records that each hold part of one, as one log."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from minmax_agent.arguments import as_numbers
 from minmax_agent.arrays import Array
-from minmax_agent.data.columns import Columns, find_roles
-from minmax_agent.data.labels import as_labels, join_labels
+from minmax_agent.data import spaces
+from minmax_agent.data.columns import FLAG_ROLES, NEXT_ROLES, Roles, find_roles, role_names
+from minmax_agent.data.labels import join_labels
 from minmax_agent.data.log import Log
+from minmax_agent.data.options import ReadOptions
 from minmax_agent.data.rounding import dtype_rounding
-from minmax_agent.data.tables import Table, table_log
+from minmax_agent.data.tables import Table, as_cells, in_space_order, named_leaves, table_log
 
-_FLAGS = ("terminated", "truncated", "done")
-_FIELDS = ("observations", "actions", "rewards", "next_observations", *_FLAGS)
-_ATTRIBUTES = (*_FIELDS, "terminations", "truncations", "obs", "acts", "rews", "terminal")
+_Part: TypeAlias = dict[tuple[str, str], Array]  # one record's columns, by role and name
+
+_ATTRIBUTES = (
+    *("observations", "actions", "rewards", "next_observations", "terminated", "truncated"),
+    *("done", "terminations", "truncations", "obs", "acts", "rews", "terminal", "action_masks"),
+)
+_OF_THE_END = ("terminated", "truncated", "done", "not_terminated", "not_done", "unused")
 
 
-def episodes_log(
-    episodes: Iterable[Any], columns: Columns | None = None, source: str = "episodes"
-) -> Log:
+def episodes_log(episodes: Iterable[Any], options: ReadOptions, source: str = "episodes") -> Log:
     """Return the log of mappings or objects, each with T steps and T or T + 1 observations."""
     if isinstance(episodes, Mapping) or not isinstance(episodes, Iterable):
         raise ValueError(f"episodes is a {type(episodes).__name__}; pass a list of episodes.")
-    roles = lru_cache(lambda names: find_roles(names, columns, f"An episode of {source}"))
-    parts = []
+    roles_of = lru_cache(
+        lambda names: find_roles(names, options.columns, f"An episode of {source}")
+    )
+    parts, shown = [], {}
     for number, episode in enumerate(episodes):
-        fields = _fields(episode)
-        values = list(fields.values())
-        found = roles(tuple(map(str, fields)))
-        chosen = {role: [values[i] for i in found[role]] for role in _FIELDS if role in found}
-        parts.append(_steps(chosen, f"{source}, episode {number}"))
-    lengths = np.array([len(part["rewards"]) for part in parts], dtype=np.int64)
+        fields = {str(name): value for name, value in _fields(episode).items()}
+        shown = role_names(roles_of(tuple(fields)), tuple(fields))
+        parts.append(
+            _steps(fields, shown, options.observation_space, f"{source}, episode {number}")
+        )
+    lengths = np.array([len(next(iter(part.values()))) for part in parts], dtype=np.int64)
     if not lengths.any():
         raise ValueError(f"{source} holds no steps; pass at least one episode with a step.")
     numbers = np.arange(len(parts)).repeat(lengths)
     firsts = np.cumsum(lengths) - lengths
-    table = {
-        "episode": numbers,
-        **_joined([part for part in parts if len(part["rewards"])], source),
-    }
-    log = table_log(
-        Table(
-            source,
-            list(table),
-            {role: [index] for index, role in enumerate(table)},
-            dict(enumerate(table.values())),
-            lambda row: f"episode {numbers[row]}, step {row - firsts[numbers[row]]}",
+    parts = [part for part, length in zip(parts, lengths, strict=True) if length]
+    columns = _joined(parts, source) | {("episode", ""): _runs(parts).repeat(lengths[lengths > 0])}
+    roles: Roles = {}
+    for index, (role, _) in enumerate(columns):
+        roles.setdefault(role, []).append(index)
+    roles.pop("unused", None)
+    values = dict(enumerate(columns.values()))
+    table = Table(
+        source,
+        [name for _, name in columns],
+        roles,
+        {index: values[index] for indices in roles.values() for index in indices},
+        lambda index, _: values[index],
+        lambda row: f"episode {numbers[row]}, step {row - firsts[numbers[row]]}",
+    )
+    log = table_log(table, replace(options, observation_space=None))
+    # Joining widens the narrow episodes.
+    precision = [
+        max(
+            found, *(dtype_rounding(v) for part in parts for (r, _), v in part.items() if r == role)
         )
-    )
-    of_states, of_rewards = (
-        max(dtype_rounding(part[role]) for part in parts) for role in ("observations", "rewards")
-    )
-    return replace(log, precision=(max(of_states, log.precision[0]), of_rewards))
+        for found, role in zip(
+            log.described["precision"],
+            ("observations", "costs" if "costs" in roles else "rewards"),
+            strict=True,
+        )
+    ]
+    return replace(log, roles=shown, described={**log.described, "precision": tuple(precision)})
 
 
 def _fields(episode: Any) -> Mapping[Any, Any]:
@@ -66,59 +82,119 @@ def _fields(episode: Any) -> Mapping[Any, Any]:
     return {name: getattr(episode, name) for name in _ATTRIBUTES if hasattr(episode, name)}
 
 
-def _steps(fields: dict[str, list[Any]], place: str) -> dict[str, Array]:
-    """One episode's arrays, each with T rows."""
-    steps = {
-        "actions": np.atleast_1d(as_labels(fields["actions"][0], f"{place}: actions")),
-        "rewards": as_numbers(f"{place}: rewards", fields["rewards"][0]).ravel(),
-    }
-    count = len(steps["rewards"])
-    states = _states(fields["observations"], f"{place}: observations")
-    if "next_observations" in fields:
-        following = _states(fields["next_observations"], f"{place}: next observations")
-    elif len(states) > count:
-        states, following = states[:-1], states[1:]
-    else:
-        following = np.roll(states, -1, axis=0)
-        following[-1:] = np.nan
-    steps |= {"observations": states, "next_observations": following}
-    for role in _FLAGS:
-        if role in fields:
-            flags = as_numbers(f"{place}: {role}", fields[role][0]).ravel()
-            # One flag speaks of the last step.
-            steps[role] = flags * (np.arange(count) == count - 1) if len(flags) == 1 else flags
-    for role, values in steps.items():
-        if len(values) != count:
-            raise ValueError(
-                f"{place} has {count} rewards and a different number of {role}; give each step "
-                "one, and the observations at most one more."
+def _steps(
+    fields: dict[str, Any], roles: Mapping[str, tuple[str, ...]], space: Any, place: str
+) -> _Part:
+    """One record's columns, each with T rows."""
+    (paid,) = roles.get("rewards") or roles["costs"]
+    count, part = as_cells(fields[paid]).size, {}
+    for role, names in roles.items():
+        columns = [(name, fields[name]) for name in names]
+        if role.endswith("observations") and len(names) == 1:
+            columns = named_leaves(names[0], _by_space(space, fields[names[0]], place))
+        elif role.endswith("observations"):
+            columns = [columns[index] for index in in_space_order(names, space)]
+        for name, column in columns:
+            values = np.atleast_1d(as_cells(column))
+            if len(values) == 1 != count and role in _OF_THE_END and values.dtype.kind in "biuf":
+                values = np.append(np.full(count, role.startswith("not_")), values)[1:]
+            elif len(values) == 1 and role in ("episode", "stream", *FLAG_ROLES):
+                values = values.repeat(count)
+            if len(values) == count + 1 and role in NEXT_ROLES:
+                if NEXT_ROLES[role] not in roles:
+                    part[NEXT_ROLES[role], name] = values[1:]
+                values = values[:-1]
+            elif len(values) == count + 1 and role in ("step", "unused"):
+                values = values[:-1]
+            if len(values) == count:
+                part[role, name] = (
+                    values[:, 0] if values.shape[1:] == (1,) and role not in NEXT_ROLES else values
+                )
+            elif role not in ("unused", "step", "action_probabilities"):
+                raise ValueError(
+                    f"{place} has {count} rewards and a different number of {role}; give each "
+                    "step one, and the observations at most one more."
+                )
+    return part
+
+
+def _by_space(space: Any, value: Any, place: str) -> Any:
+    """An episode's observations, with their parts in the order of a `Dict` or `Tuple` space."""
+    if space is None or space.shape is not None:
+        return value
+    if not isinstance(value, Mapping):
+        return spaces.flatten(space, value, f"{place}: observations")[0]
+    given = {str(key).removeprefix("_index_"): part for key, part in value.items()}
+    wanted = {str(key): part for key, part in spaces.parts_of(space)}
+    if given.keys() != wanted.keys():
+        raise ValueError(f"{place} has the parts {list(given)}, unlike its space {space}.")
+    return {key: _by_space(part, given[key], place) for key, part in wanted.items()}
+
+
+def _of(part: _Part, role: str) -> list[Array]:
+    return [values for (found, _), values in part.items() if found == role]
+
+
+def _runs(parts: list[_Part]) -> Array:
+    """Number the records, so that those which carry on one episode have the same number."""
+    runs, latest = np.arange(len(parts)), {}
+    for number, part in enumerate(parts):
+        keys = _of(part, "episode")
+        if keys and _of(part, "step"):
+            runs[number] = -1  # the keys and the steps say it all
+        elif keys:
+            first = str(
+                [
+                    values[0].tolist() if values.ndim > 1 else values[0]
+                    for values in keys + _of(part, "observations")
+                ]
             )
-    if steps["actions"].size == count:
-        steps["actions"] = steps["actions"].ravel()
-    return steps
+            last = str(
+                [
+                    values[-1].tolist() if values.ndim > 1 else values[-1]
+                    for values in keys + _of(part, "next_observations")
+                ]
+            )
+            latest[last] = runs[number] = latest.get(first, number)
+    return runs
 
 
-def _states(parts: list[Any], name: str) -> Array:
-    """(T, ...) floats. Parts, such as a Dict space's, go side by side."""
-    if len(parts) == 1 and isinstance(parts[0], Mapping):
-        parts = list(parts[0].values())
-    if len(parts) == 1 and not isinstance(parts[0], Mapping):
-        states = np.atleast_1d(as_numbers(name, parts[0]))
-        return states if states.dtype.kind == "f" else states.astype(np.float64)
-    columns = [_states([part], name) for part in parts]
-    if len({len(column) for column in columns}) != 1:
-        raise ValueError(f"{name} has parts of different lengths; give each one row per step.")
-    return np.hstack([column.reshape(len(column), -1) for column in columns])
+def _joined(parts: list[_Part], source: str) -> _Part:
+    if any(_of(part, "next_observations") for part in parts):
+        for part in parts:
+            if not _of(part, "next_observations"):
+                states = {
+                    name: values for (role, name), values in part.items() if role == "observations"
+                }
+                part |= {
+                    ("next_observations", name): _moved_up(values)
+                    for name, values in states.items()
+                }
+    shapes = [{key: values.shape[1:] for key, values in part.items()} for part in parts]
+    shared = [key for key in shapes[0] if all(other.get(key) == shapes[0][key] for other in shapes)]
+    for role, name in (key for shape in shapes for key in shape if key not in shared):
+        if role not in ("unused", "action_probabilities"):
+            raise ValueError(
+                f"The episodes of {source} differ in their fields or in the shapes of a step, "
+                f"first in {name!r}; give all the same."
+            )
+    return {key: _concatenated([part[key] for part in parts], key[0]) for key in shared}
 
 
-def _joined(parts: list[dict[str, Array]], source: str) -> dict[str, Array]:
-    layouts = {str({role: part[role].shape[1:] for role in part}) for part in parts}
-    if len(layouts) > 1:
-        raise ValueError(
-            f"The episodes of {source} differ in their fields or in the shapes of a step: "
-            f"{' and '.join(sorted(layouts)[:2])}; give all the same."
-        )
-    return {
-        role: (join_labels if role == "actions" else np.concatenate)([part[role] for part in parts])
-        for role in parts[0]
-    }
+def _concatenated(columns: list[Array], role: str) -> Array:
+    kinds = {column.dtype.kind for column in columns}
+    if kinds <= set("biuf"):
+        return join_labels(columns) if role == "actions" else np.concatenate(columns)
+    return np.concatenate([column.astype(object) for column in columns])
+
+
+def _moved_up(states: Array) -> Array:
+    following = np.roll(states, -1, axis=0).astype(
+        states.dtype
+        if states.dtype.kind == "f"
+        else float
+        if states.dtype.kind in "biu"
+        else object
+    )
+    following[-1] = np.nan
+    return following

@@ -1,11 +1,13 @@
 """Rows as a source gives them, and their order in time."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Floats, Ints
+from minmax_agent.data.words import Words
 
 _LONG_RUN = 8  # rows of one episode, on average
 
@@ -22,7 +24,13 @@ class Log:
         episodes, streams: (n,) keys of the episode, and of the environment among several.
         steps: (n,) a number that grows within an episode.
         bare: rows that hold only an episode's last state.
+        valid: rows that are no filler.
+        cuts: ends that are known to be no terminations, in a log that does not flag them all.
+        gaps: rows whose successor was left out.
+        spare_flags: (n, k) the unused columns that hold flags, whose names are `spare_names`.
         midway: whether each stream may open in the middle of an episode.
+        roles: the names of each role's columns, and under "unused" those of the others.
+        described: the arguments of `Batch` that hold for all rows, such as its spaces.
     """
 
     observations: Array
@@ -38,9 +46,19 @@ class Log:
     streams: Array | None = None
     steps: Floats | None = None
     bare: Flags | None = None
+    valid: Flags | None = None
+    cuts: Flags | None = None
+    gaps: Flags | None = None
+    action_masks: Array | None = None
+    next_action_masks: Array | None = None
+    action_probabilities: Floats | None = None
+    spare_flags: Flags | None = None
+    spare_names: tuple[str, ...] = ()
     midway: bool = False
-    observation_shape: tuple[int, ...] | None = None
-    precision: tuple[float, float] = (0.0, 0.0)
+    source: str = "The log"
+    words: Words = field(default_factory=dict)
+    roles: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    described: Mapping[str, Any] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rewards)
@@ -53,6 +71,22 @@ class Log:
             if isinstance(value, np.ndarray)
         }
         return replace(self, cite=lambda row, role: self.cite(int(rows[row]), role), **arrays)  # type: ignore[arg-type]
+
+    def without(self, rows: Flags) -> "Log":
+        """Return the other rows, none of which leads to the next across those left out."""
+        if not rows.any():
+            return self
+        gaps = self.flags("gaps") | np.append(rows[1:], False)
+        starts = self.starts
+        if starts is not None:  # a start that is left out passes to the next row kept
+            starts = starts.copy()
+            starts[~rows] = np.diff(np.cumsum(starts)[~rows], prepend=0) > 0
+        return replace(self, gaps=gaps, starts=starts).take(np.flatnonzero(~rows))
+
+    def unused_flags(self) -> Iterator[tuple[str, Flags]]:
+        return zip(
+            self.spare_names, () if self.spare_flags is None else self.spare_flags.T, strict=True
+        )
 
     def flags(self, name: str) -> Flags:
         """Return a copy of the flags of this name, all false if the source has none."""
@@ -103,6 +137,19 @@ def _check_resumptions(log: Log, groups: Ints) -> None:
             "long runs of others. Give each episode a key of its own if this is a new one, or add "
             "a step column if it carries on."
         )
+
+
+def changes(keys: Array | None, count: int) -> Flags:
+    """Which rows are the last of a run of equal keys; none without keys."""
+    if keys is None:
+        return np.zeros(count, dtype=bool)
+    return np.append(keys[1:] != keys[:-1], True)
+
+
+def any_per_row(flags: Flags) -> Flags:
+    found = np.zeros(len(flags), dtype=bool)
+    found[np.flatnonzero(flags) // int(np.prod(flags.shape[1:]))] = True
+    return found
 
 
 def combine_keys(keys: list[Array]) -> Ints | None:

@@ -1,17 +1,17 @@
-"""How much a log's numbers were rounded on their way to us, which proofs must give away."""
+"""How much a log's numbers were rounded before they were read. Proofs are widened by that error."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Floats
+from minmax_agent.arrays import Array, Floats, Ints
 
-_SAMPLE = 200  # values looked at per column
+_SAMPLE = 400  # values looked at per column; more could only show a smaller error
 _SINGLE = float(np.finfo(np.float32).eps)
-_SINGLE_DIGITS = 9  # enough to print any float32
-_TYPED_DIGITS = 6  # numbers this short are taken as exact...
-_MANY = 30  # ...unless this many distinct ones fill the digits that %g and %f print
-_FULL_DIGITS = 14  # from here on, rounding is far below the 1e-9 to which proofs hold
+_SINGLE_DIGITS = range(6, 10)  # how many it takes to print a float32
+_FULL_DIGITS = 15  # from here on, a float64 is printed in full
+_SEVERAL = 8  # distinct values that show a format, since chance fakes each digit one time in ten
+_MANY = 30
 
 
 class Rounding(NamedTuple):
@@ -28,47 +28,86 @@ def dtype_rounding(values: Array) -> float:
     return float(np.finfo(values.dtype).eps) if narrow else 0.0
 
 
-def apparent_rounding(values: Array) -> float:
-    """The rounding that (n, ...) `values` show, relative to their largest.
+def column_rounding(column: Array, printed: float | None = None) -> tuple[float, float]:
+    """Return the absolute error of printing in (n,) floats, and their relative precision.
 
-    A float32 that was widened or printed is still a float32, though its dtype no longer says so.
+    Decimals count as rounded at their last digit, and whole numbers as exact. A float32 that was
+    widened or printed is still a float32. `printed` is the coarsest unit of a last digit in the
+    column's text, which shows the trailing zeros and exponents that the values do not.
     """
-    if values.dtype != np.float64:
-        return dtype_rounding(values)
-    rows = values.reshape(len(values), -1)
-    return max(map(_column_rounding, rows.T))
+    precision = dtype_rounding(column)
+    sample = _sample(column, whole=printed is not None and printed > 1)
+    if not sample.size or np.isinf(sample).any():
+        return 0.0, precision
+    digits, exponents = _digits(sample)
+    if not precision and _was_single(sample.astype(np.float64), digits):
+        precision = _SINGLE
+        if digits.max() > _SINGLE_DIGITS[-1]:
+            digits, exponents = _digits(sample := sample.astype(np.float32))
+    full = min(_FULL_DIGITS, np.finfo(sample.dtype).precision + 2)
+    decimals = digits - 1 - exponents
+    unit = _coarser_unit(sample[digits < full - 2], decimals[digits < full - 2], len(sample))
+    if digits.max() < full:
+        unit = max(unit, _last_unit(column, sample, digits, exponents))
+    if printed is not None and printed < 1 and len(np.unique(sample)) < _SEVERAL:
+        unit = min(unit, printed)  # too few values to show that their zeros are padding
+    return unit / 2, precision
 
 
-def last_decimal(values: Array) -> float:
-    """The unit of the last decimal, if all values have from 2 to 6 decimals; else 0.
-
-    Such numbers may be exact or rounded, and only their owner knows which.
-    """
-    sample = _fractions(values.astype(np.float64).ravel())
-    needed = next((k for k in range(7) if (np.round(sample, k) == sample).all()), 0)
-    return 10.0**-needed if needed >= 2 else 0.0
-
-
-def _fractions(column: Array) -> Array:
-    """Some of the column's distinct values that are not whole, from all over it."""
-    found = column[:: len(column) // (10 * _SAMPLE) + 1]
-    if np.count_nonzero(np.abs(found - np.rint(found)) > 0) < _SAMPLE:
-        found = column
-    found = found[np.abs(found - np.rint(found)) > 0]
-    return np.unique(found[:: len(found) // _SAMPLE + 1])
+def _sample(column: Array, whole: bool) -> Array:
+    """Some of the column's values that are not whole, or with `whole` not 0, from all over it."""
+    for found in (column[:: len(column) // (4 * _SAMPLE) + 1], column):
+        found = found[np.abs(found if whole else found - np.rint(found)) > 0]
+        if len(found) >= _SAMPLE:
+            break
+    return found[:: len(found) // _SAMPLE + 1]
 
 
-def _column_rounding(column: Array) -> float:
-    sample = _fractions(column)
-    digits = max(map(_significant_digits, sample.tolist()), default=0)
-    if digits < _TYPED_DIGITS or (digits == _TYPED_DIGITS and len(sample) < _MANY):
-        return 0.0
-    printed = 5 * 10.0**-digits
-    off_single = np.abs(sample.astype(np.float32) - sample).max()
-    single = digits <= _SINGLE_DIGITS or off_single <= 2 * printed * np.abs(sample).max()
-    return (printed if digits < _FULL_DIGITS else 0.0) + (_SINGLE if single else 0.0)
+def _digits(values: Array) -> tuple[Ints, Ints]:
+    """The fewest significant digits that give each value in its dtype, and its decimal exponent."""
+    sizes = np.maximum(np.abs(values.astype(np.float64)), 1e-290)
+    # Some parsers of float64 are off by a few units in the last place.
+    slack = 0.51 * dtype_rounding(values) or 5e-16
+    exponents = np.floor(np.log10(sizes * (1 + 4 * slack)))
+    scaled = (sizes * 10**-exponents)[:, None] * 10.0 ** np.arange(_FULL_DIGITS)
+    fits = np.abs(scaled - np.rint(scaled)) <= slack * scaled
+    fits[:, -1] = True
+    return fits.argmax(axis=1) + 1, exponents.astype(np.int64)
 
 
-def _significant_digits(value: float) -> int:
-    # Fifteen digits, since some parsers are off by a unit in the last place.
-    return len(f"{abs(value):.14e}".partition("e")[0].replace(".", "").rstrip("0"))
+def _was_single(sample: Floats, digits: Ints) -> bool:
+    most = int(digits.max())
+    if most in _SINGLE_DIGITS:
+        return most > _SINGLE_DIGITS[0] or len(np.unique(sample)) >= _MANY
+    if most < _SINGLE_DIGITS[0] or np.abs(sample).max() > np.finfo(np.float32).max:
+        return False
+    return bool(
+        np.abs(sample.astype(np.float32) - sample).max()
+        <= 10.0 ** (1 - most) * np.abs(sample).max()
+    )
+
+
+def _last_unit(column: Array, sample: Array, digits: Ints, exponents: Ints) -> float:
+    """The unit of the last digit, in the largest value if the format may be like %g."""
+    most, decimals = int(digits.max()), int((digits - 1 - exponents).max())
+    # With a fixed number of significant digits, these small values would have shown more decimals.
+    if len(np.unique(sample[exponents < most - 1 - decimals])) >= _SEVERAL:
+        return 10.0**-decimals
+    extremes = np.fmin.reduce(column), np.fmax.reduce(column)
+    others = np.nan_to_num(np.append(column[:: len(column) // _SAMPLE + 1], extremes))
+    own, powers = _digits(others)
+    # A whole number is exact, as a penalty of 100 is, unless it fills the column's digits too.
+    rounded = (others % 1 != 0) | (own >= (most - 2 if most > 3 else max(most, 2)))
+    top = max([exponents.max(), *powers[rounded]])
+    return 10.0 ** int(max(-decimals, top + 1 - max([most, *own[rounded & (powers == top)]])))
+
+
+def _coarser_unit(short: Array, decimals: Ints, count: int) -> float:
+    """The last digit's unit in a part of the column, as where two logs were joined; else 0."""
+    distinct = decimals[np.unique(short, return_index=True)[1]]
+    for level in np.unique(distinct).tolist():
+        within, finer = (distinct <= level).sum(), (distinct == level + 1).sum()
+        # In one format, one more decimal is nine times as common.
+        if within >= max(_SEVERAL, 2 * finer) and (decimals <= level).sum() >= count / 10:
+            return float(10.0**-level)
+    return 0.0

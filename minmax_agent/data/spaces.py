@@ -4,6 +4,7 @@ A row holds the leaves of a space side by side, in the space's own order. A `Dis
 one coordinate, its number. Gymnasium loads only where a space is in use.
 """
 
+import json
 import math
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -13,6 +14,7 @@ import numpy as np
 from minmax_agent.arguments import as_numbers
 from minmax_agent.arrays import Array, Flags, Floats
 from minmax_agent.errors import OptionError
+from minmax_agent.runtime.memory import require_memory
 
 if TYPE_CHECKING:
     import gymnasium
@@ -51,7 +53,7 @@ def leaves(space: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     if space.shape is not None:
         yield name, space
         return
-    for key, part in _parts(space):
+    for key, part in parts_of(space):
         yield from leaves(part, f"{name}[{key!r}]")
 
 
@@ -102,7 +104,7 @@ def unflatten(space: Any, rows: Array) -> Any:
         values = rows.reshape(len(rows), *space.shape)
         whole = space.dtype.kind != "f" and values.dtype.kind == "f"
         return (np.rint(values) if whole else values).astype(space.dtype)
-    keys, parts = zip(*_parts(space), strict=True)
+    keys, parts = zip(*parts_of(space), strict=True)
     columns = np.split(rows, np.cumsum([width(part) for part in parts])[:-1], axis=1)
     stacks = tuple(map(unflatten, parts, columns))
     return dict(zip(keys, stacks, strict=True)) if isinstance(space, Mapping) else stacks
@@ -121,7 +123,7 @@ def space_to_json(space: Any) -> dict[str, Any]:
     """Return `space` as plain lists and numbers, laid out as Minari's metadata is."""
     found = kind(space)
     if space.shape is None:
-        parts = {key: space_to_json(part) for key, part in _parts(space)}
+        parts = {key: space_to_json(part) for key, part in parts_of(space)}
         if found == "Tuple":
             return {"type": found, "subspaces": list(parts.values())}
         return {"type": found, "subspaces": parts, "keys": list(parts)}  # keys may be numbers
@@ -135,15 +137,20 @@ def space_to_json(space: Any) -> dict[str, Any]:
     return {"type": found, "dtype": str(space.dtype), **described}
 
 
-def space_from_json(described: Mapping[str, Any]) -> Space:
-    """Return the space that `space_to_json`, or Minari, described."""
+def space_from_json(described: Any) -> Space:
+    """Return the space that `space_to_json`, or Minari, described, as objects or as their text."""
     from gymnasium import spaces
 
     try:
+        if isinstance(described, str | bytes):
+            described = json.loads(described)
         match described["type"]:
             case "Box":
-                low, high = (np.array(described[x], described["dtype"]) for x in ("low", "high"))
-                return spaces.Box(low, high, dtype=low.dtype.type)
+                dtype, shape = np.dtype(described.get("dtype", "float32")), described["shape"]
+                require_memory(32 * math.prod(shape), "The stored space", "repair its shape")
+                corners = described.get("low", -math.inf), described.get("high", math.inf)
+                low, high = (np.full(shape, corner, dtype) for corner in corners)
+                return spaces.Box(low, high, dtype=dtype.type)
             case "Discrete":
                 return spaces.Discrete(described["n"], start=described.get("start", 0))
             case "MultiDiscrete":
@@ -159,17 +166,24 @@ def space_from_json(described: Mapping[str, Any]) -> Space:
                 # Pairs keep their order, where a dictionary would be sorted.
                 return spaces.Dict(list(zip(described.get("keys", parts), values, strict=True)))
         raise TypeError(f"no batch holds a {described['type']}")
-    except (AssertionError, AttributeError, KeyError, OverflowError, TypeError) as error:
+    except (
+        ArithmeticError,
+        AssertionError,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+    ) as error:
         raise ValueError(f"The stored space cannot be used ({error!r}).") from None
 
 
-def _parts(space: Any) -> list[tuple[Any, Any]]:
+def parts_of(space: Any) -> list[tuple[Any, Any]]:
     return list(space.items() if isinstance(space, Mapping) else enumerate(space))
 
 
 def _holds_arrays(space: Any) -> bool:
     if kind(space) in ("Tuple", "Dict"):
-        return len(space) > 0 and all(_holds_arrays(part) for _, part in _parts(space))
+        return len(space) > 0 and all(_holds_arrays(part) for _, part in parts_of(space))
     return kind(space) is not None
 
 
@@ -196,7 +210,7 @@ def _is_listed(space: Any, values: Any) -> bool:
 
 
 def _side_by_side(space: Any, values: Any, name: str) -> tuple[Array, bool]:
-    parts = _parts(space)
+    parts = parts_of(space)
     given = list(values) if isinstance(values, Mapping) else list(range(len(values)))
     if set(given) != {key for key, _ in parts}:
         raise ValueError(f"{name} has the parts {given}; pass those of {space}.")

@@ -1,7 +1,7 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from stable_baselines3 import DQN
+from stable_baselines3 import DQN, SAC
 from stable_baselines3.common.buffers import ReplayBuffer
 from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
 
@@ -83,10 +83,34 @@ def test_a_discrete_observation_stays_a_scalar():
     ("buffer", "message"),
     [
         ("buffer.pkl", "live ReplayBuffer"),
-        (ReplayBuffer(5, gym.spaces.Box(0, 1), gym.spaces.Box(0, 1)), "only Discrete"),
         (ReplayBuffer(5, gym.spaces.Box(0, 1), gym.spaces.Discrete(2)), "holds no steps"),
     ],
 )
 def test_unusable_buffers_are_refused(buffer, message):
     with pytest.raises(ValueError, match=message):
         Batch.from_replay_buffer(buffer)
+
+
+@pytest.mark.filterwarnings("ignore:The last trajectory")
+@pytest.mark.parametrize("n_envs", [1, 3])
+def test_the_done_that_a_second_learn_sets_is_no_termination(n_envs):
+    options = {"handle_timeout_termination": False}
+    model, recorders = fill(n_envs, 500, optimize_memory_usage=True, replay_buffer_kwargs=options)
+    model.learn(40 * n_envs)
+    found = Batch.from_replay_buffer(
+        model if n_envs == 1 else model.replay_buffer, time_limit=LIMIT
+    )
+    falls = {step[0].tobytes() for recorder in recorders for step in recorder.steps if step[4]}
+    assert {state.tobytes() for state in found.observations[found.terminated]} <= falls
+    assert not all(recorder.steps[199][4] for recorder in recorders)
+
+
+def test_box_actions_are_scaled_back_and_dict_observations_flattened():
+    recorder = Recorder()
+    recorder.env = gym.make("Pendulum-v1")
+    space = gym.spaces.Dict([("z", gym.spaces.Box(-1, 1, (2,))), ("a", gym.spaces.Box(-8, 8))])
+    env = gym.wrappers.TransformObservation(recorder, lambda x: {"z": x[:2], "a": x[2:]}, space)
+    model = SAC("MultiInputPolicy", env, buffer_size=50, seed=0).learn(30)
+    found, expected = Batch.from_replay_buffer(model.replay_buffer), recorder.steps
+    np.testing.assert_array_equal(found.observations, [step[0] for step in expected])
+    np.testing.assert_allclose(found.actions, [step[1] for step in expected], atol=1e-6)

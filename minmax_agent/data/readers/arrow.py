@@ -1,27 +1,18 @@
 """Arrow (Feather) files, through the optional pyarrow."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from minmax_agent.data.columns import Columns
 from minmax_agent.data.log import Log
+from minmax_agent.data.options import ReadOptions
 from minmax_agent.data.tables import COPIES, frame_table, table_log
 from minmax_agent.runtime.memory import require_memory
 
 
-def read(path: Path, columns: Columns | None) -> Log:
-    return table_log(frame_table(dict(_leaves(arrow_columns([path]))), columns, str(path)))
-
-
-def _leaves(columns: dict[str, Any], outer: str = "") -> Iterator[tuple[str, Any]]:
-    for name, values in columns.items():
-        if isinstance(values, dict):
-            yield from _leaves(values, f"{outer}{name}.")
-        else:
-            yield outer + name, values
+def read(path: Path, options: ReadOptions) -> Log:
+    return table_log(frame_table(arrow_columns([path]), options, str(path)), options)
 
 
 def arrow_columns(paths: list[Path]) -> dict[str, Any]:

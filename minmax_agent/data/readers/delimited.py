@@ -6,6 +6,7 @@ for `cells`, which reads it or says what is wrong with it.
 
 import csv
 import re
+from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -22,24 +23,29 @@ from minmax_agent.data.columns import (
     Roles,
     familiar_names,
     find_roles,
+    named_roles,
     plain_name,
 )
 from minmax_agent.data.log import Log
+from minmax_agent.data.options import ReadOptions
 from minmax_agent.data.readers.queries import (
+    checked_text_size,
     compression,
     connection,
     open_text,
-    require_text_room,
     unmasked,
 )
-from minmax_agent.data.tables import Table, table_log
+from minmax_agent.data.tables import COPIES, Table, table_log
+from minmax_agent.data.unused import HEAD, as_marks
+from minmax_agent.errors import OptionError
+from minmax_agent.runtime.memory import require_memory
 
 _Options: TypeAlias = dict[str, object]
 
 _SEPARATORS = ",;\t| "
 _TITLE_LINES = 50  # how far down the header may be
-_SAMPLE = 500  # rows that decide the decimal mark and which columns are text
 _PLAIN_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
+_DIGITS = re.compile(r"[-+]?\d+(?:[.,](\d*))?(?:[eE]([-+]?\d{1,3}))?")
 _PLAIN_LIST = re.compile(r"\[([-+.\deE]+, ?){1,255}[-+.\deE]+\]")
 _COMMA_NUMBER = re.compile(r"[-+−]?\d*,\d+([eE][-+]?\d+)?")
 _POINT_NUMBER = re.compile(r"[-+−]?\d*\.\d+([eE][-+]?\d+)?")
@@ -50,7 +56,7 @@ _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[,.]\d{3}")
 _ROWS = """
     read_csv($path, columns = $columns, delim = $separator, skip = $skip, parallel = $parallel,
         compression = $compression, header = false, auto_detect = false, quote = '"',
-        escape = '"', nullstr = chr(1), null_padding = true, strict_mode = false,
+        escape = '"', nullstr = chr(1), null_padding = true, strict_mode = $strict,
         hive_partitioning = false)
 """
 
@@ -67,11 +73,14 @@ class _Layout(NamedTuple):
     separator: str
     skip: int  # lines down to the header's last
     names: list[str]
+    headed: bool = True
 
-    def records(self) -> Iterator[tuple[int, list[str]]]:
+    def records(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
         """Yield each row that is not empty, with the number of its first line."""
         with open_text(self.path) as file:
-            rows = csv.reader(islice(file, self.skip, None), delimiter=self.separator)
+            rows = csv.reader(
+                islice(file, self.skip, None), delimiter=self.separator, strict=strict
+            )
             line = self.skip + 1
             try:
                 for row in rows:
@@ -79,32 +88,61 @@ class _Layout(NamedTuple):
                         yield line, row
                     line = self.skip + rows.line_num + 1
             except csv.Error as error:
-                raise ValueError(f"{self.path}, line {line}: {error}; close its quote.") from None
+                fix = "close its quote" + ", or shorten it" * ("limit" in str(error))
+                raise ValueError(f"{self.path}, line {line}: {error}; {fix}.") from None
 
     def place(self, row: int) -> str:
         return f"line {next(islice(self.records(), row, None), ('?',))[0]}"
 
 
-def read(path: Path, columns: Columns | None) -> Log:
-    require_text_room(path)
-    layout = _find_header(path, columns)
-    roles = find_roles(layout.names, columns, str(path))
-    sample = [row for _, row in islice(layout.records(), _SAMPLE)]
+def read(path: Path, options: ReadOptions) -> Log:
+    size = checked_text_size(path)
+    layout = _find_header(path, options.columns)
+    roles = find_roles(layout.names, options.columns, str(path))
+    sample = [row for _, row in islice(layout.records(), HEAD)]
     if not sample:
         raise ValueError(f"{path} has a header and no rows; export the log again.")
-    decimal = _decimal_marks(sample, roles, layout.separator)
     role_of = {index: role for role, indices in roles.items() for index in indices}
-    parsed = {
-        index: parser
-        for index, role in role_of.items()
-        if (parser := _parser(index, role, _first_cell(sample, index), decimal))
-    }
-    with connection(path) as (database, pattern):
+    rows = size / np.mean([sum(map(len, row)) + len(row) for row in sample])
+    require_memory(COPIES * 8 * rows * len(role_of), f"Reading {path}", "split it, or drop columns")
+    decimal = _decimal_marks(sample, roles, layout.separator)
+    heads = [
+        np.array([row[i].strip() if i < len(row) else "" for row in sample], dtype=object)
+        for i in range(len(layout.names))
+    ]
+    with connection(path) as (database, (pattern,)):
         scan = _scan_options(database, pattern, layout)
-        values = _fetch(database, scan, layout, {i: parsed.get(i, _as_text(i)) for i in role_of})
-        if odd := [index for index in parsed if np.isinf(values[index]).any()]:
-            values |= _fetch(database, scan, layout, {index: _as_text(index) for index in odd})
-    return table_log(Table(str(path), layout.names, roles, values, layout.place, decimal))
+
+        def load(wanted: dict[int, str]) -> dict[int, Array]:
+            parsed = {
+                index: parser
+                for index, role in wanted.items()
+                if (parser := _parser(index, role, next(filter(None, heads[index]), "0"), decimal))
+            }
+            values = _fetch(database, scan, layout, {i: parsed.get(i, _as_text(i)) for i in wanted})
+            if odd := [index for index in parsed if np.isinf(values[index]).any()]:
+                values |= _fetch(database, scan, layout, {index: _as_text(index) for index in odd})
+            return values
+
+        def fetch(index: int, role: str | None) -> Array:
+            if role is None or len(sample) < HEAD:
+                return heads[index]
+            return values[index] if index in values else load({index: role})[index]
+
+        # Unused flags may be asked about, and cost far less in the same pass.
+        spare = (i for i, head in enumerate(heads) if i not in role_of and head.any())
+        values = load({i: "valid" for i in spare if as_marks(heads[i]) is not None} | role_of)
+        used = {index: values[index] for index in role_of}
+        printed = {i: unit for i in role_of if (unit := _printed_unit(heads[i])) is not None}
+        table = Table(str(path), layout.names, roles, used, fetch, layout.place, decimal, printed)
+        return table_log(table, options)
+
+
+def _printed_unit(texts: Array) -> float | None:
+    """The coarsest unit of a last digit among plain numbers."""
+    found = filter(None, map(_DIGITS.fullmatch, texts))
+    powers = [int(match[2] or 0) - len(match[1] or "") for match in found]
+    return 10.0 ** min(max(powers), 300) if powers else None
 
 
 def _find_header(path: Path, columns: Columns | None) -> _Layout:
@@ -123,7 +161,26 @@ def _find_header(path: Path, columns: Columns | None) -> _Layout:
 
     # Spaces also divide the words of a title, so they come last.
     layout = best(_SEPARATORS[:-1])
-    return layout if len(layout.names) > 1 else best(_SEPARATORS)
+    layout = layout if len(layout.names) > 1 else best(_SEPARATORS)
+
+    # Every row of data has a number for its reward, and only pandas numbers a header from 0.
+    named = named_roles(columns)
+    by_position = "".join(named.get("rewards") or named.get("costs") or "").isdecimal()
+    numbers = [name for name in layout.names if _DIGITS.fullmatch(name)]
+    if numbers == list(map(str, range(len(numbers)))) and len(numbers) != 1:
+        return layout
+    if not by_position and (merit(layout)[0] > 1 or 2 * len(numbers) < len(layout.names)):
+        return layout
+    if not by_position:
+        raise OptionError(
+            f"{path} has no header, but starts with numbers. Add one, or give the columns by "
+            "position, as in columns={'observations': [0, 1], 'actions': 2, 'rewards': 3}.",
+            "columns",
+        )
+    first = next(at for at, line in enumerate(lines) if line.strip() and line[0] != "#")
+    separator = next((mark for mark in "\t;|," if mark in lines[first]), " ")
+    width = max(len(_split(path, lines, at, separator).names) for at in range(first, len(lines)))
+    return _Layout(path, separator, first, list(map(str, range(width))), headed=False)
 
 
 def _split(path: Path, lines: list[str], start: int, separator: str) -> _Layout:
@@ -150,10 +207,6 @@ def _decimal_marks(sample: list[list[str]], roles: Roles, separator: str) -> str
     return "," if votes[0] > votes[1] else "."
 
 
-def _first_cell(sample: list[list[str]], index: int) -> str:
-    return next((cell for row in sample if index < len(row) and (cell := row[index].strip())), "0")
-
-
 def _as_text(index: int) -> _Parser:
     return _Parser(f"c{index}", [f"p{index}"])
 
@@ -169,7 +222,7 @@ def _parser(index: int, role: str, example: str, decimal: str) -> _Parser | None
         cast = f"if(trim({cell}) <> '', hash(trim({cell})) >> 11, NULL)::DOUBLE"
     elif role in FLAG_ROLES:
         cast = f"coalesce(TRY_CAST({cell} AS BOOLEAN)::DOUBLE, {cast})"
-    elif role.endswith("observations") and _PLAIN_LIST.fullmatch(example):
+    elif role.endswith(("observations", "actions")) and _PLAIN_LIST.fullmatch(example):
         width = example.count(",") + 1
         # Splitting takes less than half as long as a cast to a list.
         bracketed = f"starts_with({cell}, '[') AND ends_with({cell}, ']')"
@@ -192,9 +245,10 @@ def _scan_options(database: duckdb.DuckDBPyConnection, pattern: str, layout: _La
         "separator": layout.separator,
         "compression": compression(layout.path),
         "parallel": False,
+        "strict": False,
     }
-    if layout.skip == 1:
-        return scan | {"skip": 1}
+    if layout.skip == 1 or not layout.headed:
+        return scan | {"skip": layout.skip}
     # DuckDB skips records, not lines, and a quoted title may span several.
     for skip in reversed(range(layout.skip)):
         first = database.execute(f"FROM {_ROWS} LIMIT 1", scan | {"skip": skip}).fetchone() or ()
@@ -225,8 +279,11 @@ def _fetch(
         )
     """
     try:
-        found = database.execute(query, scan | {"parallel": True}).fetchnumpy()
-    except duckdb.Error:  # several threads cannot pad rows that hold quoted line breaks
+        found = database.execute(query, scan | {"parallel": True, "strict": True}).fetchnumpy()
+    except duckdb.Error:
+        # That also refuses mixed line endings and quoted line breaks, and one thread reads an
+        # open quote to the end in silence. So the strict reader of Python judges the quotes.
+        deque(layout.records(strict=True), maxlen=0)
         found = database.execute(query, scan).fetchnumpy()
     for problem, fix in (("long", "quote cells that hold"), ("short", "mark blank cells with")):
         if found[problem].any():

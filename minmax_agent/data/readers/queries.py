@@ -2,8 +2,9 @@
 
 import glob
 import gzip
+import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
@@ -20,24 +21,31 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
     "python_enable_replacements": False,
     "temp_directory": "",
 }
-_GZIP_RATIO = 4  # typical of logs
 _BYTES_PER_CHARACTER = 3
+_CHUNK = 2**24  # bytes
 
 
 @contextmanager
-def connection(path: Path) -> Iterator[tuple[duckdb.DuckDBPyConnection, str]]:
-    """Yield a connection, and a pattern that matches `path` alone."""
+def connection(
+    path: Path, files: Sequence[Path] = ()
+) -> Iterator[tuple[duckdb.DuckDBPyConnection, list[str]]]:
+    """Yield a connection, and a pattern that matches `path` alone, or one for each of `files`."""
     # An absolute path cannot pass for a URL.
-    pattern = glob.escape(str(path.absolute()))
+    patterns = {file: glob.escape(str(file.absolute())) for file in files or [path]}
     try:
         with duckdb.connect(config=_SETTINGS) as database:
             database.execute("SET enable_progress_bar = false")
-            found = database.execute("FROM glob(?)", [pattern]).fetchall()
-            if len(found) != 1 or not path.samefile(found[0][0]):
-                raise ValueError(f"{path} mixes backslashes and wildcards in its name; rename it.")
-            yield database, pattern
+            for file, pattern in patterns.items():
+                found = database.execute("FROM glob(?)", [pattern]).fetchall()
+                if len(found) != 1 or not file.samefile(found[0][0]):
+                    raise ValueError(
+                        f"{file} mixes backslashes and wildcards in its name; rename it."
+                    )
+            yield database, list(patterns.values())
     except duckdb.Error as error:
-        reason = " ".join(str(error).split("\n\n")[0].split())[:300]
+        # The advice and the quoted line that DuckDB adds would crowd out the cause.
+        lines = re.sub(r"(Original Line:| Try ).*", "", str(error)).split("\n\n")[0]
+        reason = " ".join(lines.split())[:300]
         raise ValueError(f"{path} cannot be read ({reason}); repair or export it again.") from None
 
 
@@ -56,12 +64,28 @@ def unmasked(column: Array) -> Array:
 
 
 def compression(path: Path) -> str:
-    return "gzip" if path.suffix.lower() == ".gz" else "none"
+    return "gzip" if path.suffix.lower() == ".gz" else "uncompressed"
 
 
-def require_text_room(path: Path) -> None:
-    size = path.stat().st_size * (_GZIP_RATIO if compression(path) == "gzip" else 1)
-    require_memory(_BYTES_PER_CHARACTER * size, f"Reading {path}", "split it, or drop columns")
+def checked_text_size(path: Path) -> int:
+    """The bytes of text in `path`, if they fit in memory.
+
+    A compressed file is unpacked to count them, which also tests the checksum that DuckDB skips.
+    """
+
+    def checked(size: int) -> int:
+        require_memory(_BYTES_PER_CHARACTER * size, f"Reading {path}", "split it, or drop columns")
+        return size
+
+    if compression(path) != "gzip":
+        return checked(path.stat().st_size)
+    try:
+        with gzip.open(path) as file:
+            while file.read(_CHUNK):
+                checked(file.tell())
+            return file.tell()
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise ValueError(f"{path} is damaged or no gzip file ({error}); copy it again.") from None
 
 
 @contextmanager
@@ -70,5 +94,5 @@ def open_text(path: Path) -> Iterator[TextIO]:
     try:
         with opener(path, "rt", encoding="utf-8-sig", newline="") as file:
             yield file
-    except (UnicodeDecodeError, EOFError, gzip.BadGzipFile, zlib.error) as error:
+    except UnicodeDecodeError as error:
         raise ValueError(f"{path} is not UTF-8 text ({error}); save it as UTF-8.") from None

@@ -14,7 +14,7 @@ from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.claims.horizon import return_range
 from minmax_agent.data import spaces
 from minmax_agent.data.behaviour import Behaviour
-from minmax_agent.data.collecting import _kept, _shown, checked_spaces, env_mask
+from minmax_agent.data.collecting import as_kept, as_shown, checked_spaces, env_mask
 from minmax_agent.data.policies import Policy
 from minmax_agent.errors import OptionError
 from minmax_agent.evaluation.comparison.environments import Env, Environments, EnvSource
@@ -103,7 +103,7 @@ class Trial:
         options = None if start is None else {"state": start.copy()}
         seed = _FIRST_SEED + seed * self.episodes + episode
         observation, info = env.reset(seed=seed, options=options)
-        observation = _kept(env.observation_space, observation)
+        observation = as_kept(env.observation_space, observation)
         if start is not None and not np.allclose(observation.ravel(), start):
             raise ValueError(
                 f"starts needs an environment that obeys reset(options={{'state': x}}), which "
@@ -124,12 +124,12 @@ class Trial:
         paths = [[start] for start in observations] if keep else []
         limit = self.horizon or getattr(envs[0].spec, "max_episode_steps", None)
         for step in track(range(limit or _MOST_STEPS), "Playing"):
-            shown = _shown(space, np.array(observations))
+            shown = as_shown(space, np.array(observations))
             stack = play(shown, np.full(count, step == 0), np.array(masks) if masked else None)
             actions = list(stack) if play.boxed or stack.ndim > 1 else stack.tolist()
             for i in np.flatnonzero(running).tolist():
                 reached, reward, terminated[i], truncated, info = envs[i].step(actions[i])
-                observations[i] = _kept(space, reached)
+                observations[i] = as_kept(space, reached)
                 returns[i] += self.gamma**step * float(reward)
                 lengths[i], running[i] = step + 1, not (terminated[i] or truncated)
                 if masked and running[i]:

@@ -2,6 +2,7 @@
 
 import json
 
+import gymnasium as gym
 import h5py
 import numpy as np
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pyarrow.dataset
 import pytest
 
 from minmax_agent import Batch, read_batch
+from minmax_agent.data.spaces import space_to_json
 from tests.logs import assert_same, flat_columns, pick, random_episodes, shared, true_batch
 
 EPISODES = random_episodes()
@@ -141,3 +143,87 @@ def test_files_written_by_minari_and_d3rlpy():
     dump = read_batch(shared("d3rlpy_v2_dump.h5"))
     assert (len(dump), dump.terminated.sum()) == (286, 7)
     assert_same(dump, truth[~truth.truncated], ("observations", "actions", "terminated"))
+
+
+def test_minari_parts_go_in_the_order_of_the_stored_space(tmp_path):
+    box = gym.spaces.Box(-9, 9, (), np.float64)
+    space = gym.spaces.Dict([("speed", box), ("metadata", gym.spaces.Tuple([box]))])
+    arrays = {}
+    for number, episode in enumerate(EPISODES):
+        fields = minari_fields(episode)
+        first, second = fields.pop("observations").T
+        fields |= {"observations/speed": first, "observations/metadata/_index_0": second}
+        arrays |= {f"episode_{number}/{name}": values for name, values in fields.items()}
+    path = write_hdf5(tmp_path / "main_data.hdf5", arrays)
+    stored = {"observation_space": space, "action_space": gym.spaces.Box(0, 2)}
+    stored = {name: json.dumps(space_to_json(value)) for name, value in stored.items()}
+    (tmp_path / "metadata.json").write_text(json.dumps(stored))
+    for batch in map(read_batch, (tmp_path, path)):
+        assert_same(batch, true_batch(EPISODES), ("observations", "next_observations"))
+        assert (batch.observation_space, batch.continuous) == (space, True)
+
+
+def test_d3rlpy_with_tuple_observations_and_continuous_actions(tmp_path):
+    arrays = {"num_episodes": len(EPISODES)}
+    for number, episode in enumerate(EPISODES):
+        arrays |= {f"observations_{number}_{j}": episode["observations"][:-1, [j]] for j in (0, 1)}
+        arrays[f"actions_{number}"] = episode["observations"][:-1]
+        arrays[f"rewards_{number}"] = episode["rewards"][:, None]
+        arrays[f"terminated_{number}"] = episode["terminated"]
+    batch = read_batch(write_hdf5(tmp_path / "log.h5", arrays))
+    assert_same(batch, true_batch(EPISODES, False), ("observations", "next_observations"))
+    np.testing.assert_array_equal(batch.actions, batch.observations)
+
+
+def test_imitation_s_rollouts(tmp_path):
+    names = {"obs": "observations", "acts": "actions", "rews": "rewards"}
+    arrays = {key: np.concatenate([e[name] for e in EPISODES]) for key, name in names.items()}
+    cuts = np.flatnonzero(COLUMNS["episode_starts"])[1:]
+    np.savez(tmp_path / "log.npz", **arrays, indices=cuts, terminal=[True] * len(EPISODES))
+    assert_same(read_batch(tmp_path / "log.npz", time_limit=5), true_batch(EPISODES))
+
+
+@pytest.mark.parametrize(("spare", "newest"), [(5, len(COLUMNS["obs"])), (0, 7)])
+def test_tianshou_s_filled_rows_come_oldest_first(tmp_path, spare, newest):
+    arrays = {
+        f"_meta/{name}": np.concatenate([np.roll(values, newest, axis=0), values[:spare]])
+        for name, values in pick(COLUMNS, "terminated truncated done").items()
+    }
+    with h5py.File(write_hdf5(tmp_path / "log.h5", arrays), "r+") as file:
+        file.attrs.update(_size=len(COLUMNS["obs"]), _insertion_idx=newest)
+    assert_same(read_batch(tmp_path / "log.h5"), true_batch(EPISODES, False))
+
+
+@pytest.mark.parametrize("kind", ["soft", "external", "virtual"])
+def test_hdf5_links_are_followed_or_refused(tmp_path, kind):
+    flags = {"raw/flag": COLUMNS["terminated"]}
+    other = write_hdf5(tmp_path / "other.h5", flags)
+    path = write_hdf5(tmp_path / "log.h5", pick(COLUMNS, "next_obs truncated") | flags)
+    with h5py.File(path, "r+") as file:
+        file["raw/loop"] = h5py.SoftLink("/")
+        if kind == "virtual":
+            layout = h5py.VirtualLayout(COLUMNS["terminated"].shape, bool)
+            layout[:] = h5py.VirtualSource("other.h5", "raw/flag", layout.shape)
+            file.create_virtual_dataset("terminals", layout)
+        else:
+            links = {
+                "soft": h5py.SoftLink("/raw/flag"),
+                "external": h5py.ExternalLink("other.h5", "raw/flag"),
+            }
+            file["terminals"] = links[kind]
+    assert_same(read_batch(path), true_batch(EPISODES))
+    other.unlink()
+    with h5py.File(path, "r+") as file:
+        del file["raw"]
+    with pytest.raises(ValueError, match="links to something that is missing"):
+        read_batch(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "mean"),
+    [("dmsd", (100_000, 2), 494), ("safety_half_cheetah", (18_000, 6), 1769)],
+)
+def test_the_neorl_files(name, shape, mean):
+    batch = read_batch(shared(f"neorl2_{name}.npz"))
+    assert (batch.actions.shape, round(batch.episode_returns.mean())) == (shape, mean)
+    assert batch.continuous

@@ -168,7 +168,7 @@ def test_a_column_name_is_only_a_name(read):
         ("", "log.csv", "is empty"),
         ("\n\n", "log.csv", "no column that looks like"),
         (CLEAN.splitlines()[0], "log.csv", "header and no rows"),
-        ("1.5,2,3\n4,5,6\n", "log.csv", "no column that looks like"),
+        ("1.5,2,3\n4,5,6\n", "log.csv", "has no header"),
         (CLEAN.encode("utf-16"), "log.csv", "save it as UTF-8"),
         (CLEAN.replace("1200.5", '"1200.5'), "log.csv", "line 3"),
         ('"Run 7\n' + CLEAN, "log.csv", "open quote above line 2"),
@@ -218,3 +218,37 @@ def test_a_float32_log_in_print_does_not_contradict_its_true_constants(read):
     lower = MinMaxAgent(1, Lipschitz(1, 3)).fit(batch).plan(states[:, None]).lower
     assert (lower <= 3 * states).all()
     np.testing.assert_allclose(lower, 3 * states, atol=1e-4)
+
+
+@pytest.mark.parametrize("spelling", ["clean", "decimal commas", "tabs", "empty rows", "CRLF"])
+def test_columns_may_be_given_by_position(read, spelling):
+    columns = {"episode": 0, "observations": [1, 2], "actions": 3, "rewards": 4, "terminated": 5}
+    for text in (CLEAN, CLEAN.partition("\n")[2], "0,1,2,3,4,5\n" + CLEAN.partition("\n")[2]):
+        assert_same(read(SPELLINGS[spelling](text), columns=columns), EXPECTED)
+
+
+@pytest.mark.parametrize("broken", [[700], [700, 900], [999]])
+def test_an_open_quote_in_an_unused_column_swallows_no_rows(read, broken):
+    rows = ('1,0,1,2,"see\n' if row in broken else "1,0,1,2,ok\n" for row in range(1000))
+    with pytest.raises(ValueError, match=f"line {broken[0] + 2}: .*close its quote"):
+        read("obs,action,reward,next_obs,note\n" + "".join(rows))
+
+
+def test_a_late_unused_flag_is_asked_about(read):
+    with pytest.raises(ValueError, match="unused column 'fell'"):
+        read("obs,action,reward,next_obs,fell\n" + "1,0,1,2,no\n" * 900 + "1,0,1,2,yes\n")
+
+
+def test_a_cell_past_the_limit_is_told_the_limit(read):
+    with pytest.raises(ValueError, match=r"line 2: .*limit \(131072\)"):
+        read(f"obs,action,reward,next_obs,note\n1,0,1,2,{'a' * 200_000}\n")
+
+
+def test_a_compressed_table_is_checked_and_measured_unpacked(read, monkeypatch):
+    packed = bytearray(gzip.compress((CLEAN + CLEAN.partition("\n")[2] * 999).encode()))
+    packed[-8] ^= 1
+    with pytest.raises(ValueError, match=r"damaged.*CRC"):
+        read(bytes(packed), "log.csv.gz")
+    monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"available": 10**8}))
+    with pytest.raises(ValueError, match="GB of memory"):
+        read(gzip.compress(b"obs,action,reward,next_obs\n" + b"1,0,1,2\n" * 10**6), "log.csv.gz")

@@ -121,3 +121,41 @@ def test_a_file_that_declares_more_than_memory_is_refused(name, tmp_path, monkey
     monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"available": 10**7}))
     with pytest.raises(ValueError, match="GB of memory"):
         read_batch(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    "labels", [["10-10-10", "20-10-10"], ["1:02:03", "2:02:03"], ["2020-1-2", "2020-1-3"]]
+)
+def test_labels_that_look_like_dates_stay_as_written(read, labels):
+    records = [{"obs": 1, "do": {"it": u}, "reward": 0, "next_obs": 2} for u in labels]
+    assert read(records, columns={"actions": "do.it"}).actions.tolist() == labels
+
+
+def test_names_that_differ_in_case_are_kept_apart_or_refused(read, request):
+    records = [{"t": 7, "T": 300.5, "T_1": 9.5, "action": 0, "reward": 0, "terminated": True}]
+    if "json" in request.node.name:
+        with pytest.raises(ValueError, match="only in case"):
+            read(records, columns={"observations": "T"})
+    else:
+        found = read(records, columns={"observations": ["T", "T_1"]})
+        assert found.observations.tolist() == [[300.5, 9.5]]
+
+
+def test_a_record_past_the_limit_is_told_the_limit(tmp_path):
+    write_lines([{"note": "a" * 2**25 + "a"}], tmp_path / "log.jsonl")
+    with pytest.raises(ValueError, match="16777216 bytes"):
+        read_batch(tmp_path / "log.jsonl")
+
+
+def test_a_folder_of_parts_is_read_in_order(tmp_path):
+    table, folder = pa.Table.from_pylist(RECORDS).drop_columns("next_obs"), tmp_path / "reward=7"
+    pa.parquet.write_to_dataset(table, folder / "by episode", ["episode"])
+    pa.parquet.write_to_dataset(table, folder / "by action", ["action"])
+    (folder / "parts" / "_temporary").mkdir(parents=True)
+    pa.parquet.write_table(table, folder / "parts" / "_temporary" / "part-0.parquet")
+    for first in range(0, len(table), 3):
+        pa.parquet.write_table(table[first : first + 3], folder / "parts" / f"part-{first}.parquet")
+    for name in ("by episode", "parts"):
+        assert_same(read_batch(folder / name), true_batch(EPISODES, False))
+    with pytest.raises(ValueError, match="partitioned by action"):
+        read_batch(folder / "by action")

@@ -3,23 +3,25 @@
 Distances are in standard deviations of each coordinate, but for the Lipschitz constants.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from minmax_agent.arrays import Floats
-from minmax_agent.claims.consistency import smallest_constants
-from minmax_agent.claims.lipschitz import Lipschitz
-from minmax_agent.claims.premises import Premises
+from minmax_agent.data.anomalies import ActionRows, missed_ends, short_moves, steep_pairs
 from minmax_agent.data.batch import Batch
+from minmax_agent.data.columns import listing
 from minmax_agent.data.grouping import by_action, sample
-from minmax_agent.data.rounding import last_decimal
-from minmax_agent.evaluation.suspects import ActionRows, missed_ends, steep_pairs
+from minmax_agent.data.rounding import column_rounding
 from minmax_agent.runtime.digits import rounded_up
 from minmax_agent.runtime.progress import track
 from minmax_agent.runtime.text import aligned
+
+# From a batch and the errors of its states and rewards, to the least claims that it allows.
+Constants: TypeAlias = Callable[[Batch, float, float], dict[str, Any]]
 
 _PROBES = 2_000  # states from which coverage is measured
 _CONSTANT_CELLS = 400_000  # rows × coordinates searched for constants, which can be quadratic
@@ -38,6 +40,8 @@ class Inspection:
             logged state to the nearest other state at which that action was taken.
         returns: the mean, least and greatest sum of rewards of the episodes that ended.
         states: each coordinate's least, mean and greatest value, and standard deviation.
+        rounding: the largest errors that printing left in states, rewards and actions.
+        columns: those that the reader took for each role, and under "unused" the others.
         constants: the smallest `dynamics` and `reward` that the data allow, with the errors of
             rounding if the data need them; or the `error` that says why there are none.
         constants_rows: how many of the first rows they come from; not all, in a large batch.
@@ -54,6 +58,8 @@ class Inspection:
     returns: dict[str, float] | None
     states: list[dict[str, float]]
     precision: tuple[float, float]
+    rounding: dict[str, Any]
+    columns: dict[str, list[str]]
     constants: dict[str, Any]
     constants_rows: int
     noisy_pairs: list[list[int]]
@@ -70,14 +76,18 @@ class Inspection:
             constants = f"{', '.join(claims)} (the least; the true ones can be larger)"
         if self.constants_rows < self.transitions:
             constants = f"in the first {self.constants_rows:,} rows: {constants}"
+        largest = {name: np.max(errors, initial=0) for name, errors in self.rounding.items()}
+        rounded = ", ".join(f"{name} ±{error:.3g}" for name, error in largest.items() if error)
+        columns = [(role, listing(names)) for role, names in self.columns.items()]
         pairs = [f"{first} and {second}" for first, second in self.noisy_pairs]
         lines = [
             ("transitions", f"{self.transitions:,} ({self.dropped:,} dropped)"),
             ("episodes", f"{self.episodes:,} ({ends})"),
             ("returns", returns),
+            ("rounding", rounded or "none"),
             ("constants", constants),
-            ("noise", _suspects(pairs, "close pairs have unlike outcomes")),
-            ("missed ends", _suspects(self.missed_ends, "steps jump to a start, unmarked")),
+            ("noise", _anomalies(pairs, "close pairs have unlike outcomes")),
+            ("missed ends", _anomalies(self.missed_ends, "steps jump to a start, unmarked")),
         ]
         actions = [
             [repr(a["label"]), f"{a['count']:,}", f"{a['median_gap']:.3g}", f"{a['wide_gap']:.3g}"]
@@ -91,6 +101,7 @@ class Inspection:
         return "\n\n".join(
             [
                 "\n".join(f"{name:<12} {text}" for name, text in lines),
+                *["\n".join(f"{role:<21} {names}" for role, names in columns)] * bool(columns),
                 aligned([["action", "count", "median gap", "95% gap"], *actions])
                 + "\n(a gap is from a state to that action's nearest, in standard deviations)",
                 aligned([["coordinate", *self.states[0]], *states])
@@ -99,26 +110,35 @@ class Inspection:
         )
 
 
-def inspect_batch(batch: Batch) -> Inspection:
+def inspect_batch(batch: Batch, least_constants: Constants) -> Inspection:
     """Describe `batch`. Coverage, noise and constants are measured on part of a large one."""
     raw = batch.observations.astype(np.float64)
-    centre, spread = raw.mean(axis=0), raw.std(axis=0)
-    unit = np.where(spread > 0, spread, 1)
-    states, following = (raw - centre) / unit, (batch.next_observations - centre) / unit
-    starts = KDTree(states[sample(np.flatnonzero(batch.episode_starts), _STARTS)])
+    inputs = np.hstack([raw, batch.actions]) if batch.continuous else raw
+    centre, spread = inputs.mean(axis=0), inputs.std(axis=0)
+    unit, own = np.where(spread > 0, spread, 1), slice(batch.width)
+    scaled, following = (
+        (inputs - centre) / unit,
+        (batch.next_observations - centre[own]) / unit[own],
+    )
+    moves = short_moves(batch) / unit[own]
+    starts = KDTree(scaled[sample(np.flatnonzero(batch.episode_starts), _STARTS), own])
 
-    rounding = last_decimal(raw) + batch.precision[0] * np.abs(raw).max(axis=0)
-    blur = max(_RESOLUTION, float(np.linalg.norm(rounding / unit * (spread > 0))))
+    # A batch that was made from arrays does not know if their decimals were rounded.
+    *errors, reward_error = (column_rounding(c)[0] for c in (*batch.observations.T, batch.rewards))
+    rounding = 2 * np.array(errors) + batch.precision[0] * np.abs(raw).max(axis=0)
+    blur = max(_RESOLUTION, float(np.linalg.norm(rounding / unit[own] * (spread[own] > 0))))
 
+    groups = np.zeros(len(batch), dtype=np.int64) if batch.continuous else batch.action_indices
     actions, pairs, missed = [], [], []
-    for index, rows in track(by_action(batch.action_indices), "Inspecting", len(batch.labels)):
-        action, label = ActionRows(rows, states[rows], following[rows]), batch.labels[index].item()
+    for index, rows in track(by_action(groups), "Inspecting", groups.max() + 1):
+        action = ActionRows(rows, scaled[rows], moves[rows], following[rows])
+        label = str(batch.action_space) if batch.continuous else batch.labels[index].tolist()
         jumps = missed_ends(action, ~batch.terminated[rows] & ~batch.truncated[rows], starts)
-        actions.append({"label": label, "count": len(rows), **_gaps(action, states)})
-        pairs += steep_pairs(action, batch, jumps, blur)
+        actions.append({"label": label, "count": len(rows), **_gaps(action, scaled)})
+        pairs += steep_pairs(action, batch, jumps, blur, 2 * reward_error)
         missed += jumps.tolist()
     returns, head = batch.episode_returns, batch[: max(2, _CONSTANT_CELLS // batch.width)]
-    columns = zip(raw.min(axis=0), centre, raw.max(axis=0), spread, strict=True)
+    columns = zip(raw.min(axis=0), centre[own], raw.max(axis=0), spread[own], strict=True)
     return Inspection(
         transitions=len(batch),
         terminated=int(batch.terminated.sum()),
@@ -132,7 +152,13 @@ def inspect_batch(batch: Batch) -> Inspection:
             for column in columns
         ],
         precision=batch.precision,
-        constants=_constants(head),
+        rounding={
+            "states": batch.rounding.states.tolist(),
+            "rewards": batch.rounding.rewards,
+            "actions": batch.rounding.actions.tolist(),
+        },
+        columns={role: list(names) for role, names in batch.roles.items()},
+        constants=_constants(head, least_constants, (float(np.linalg.norm(errors)), reward_error)),
         constants_rows=len(head),
         noisy_pairs=[[first, second] for _, first, second in sorted(pairs)],
         missed_ends=sorted(missed),
@@ -143,34 +169,28 @@ def _summary(values: Floats) -> dict[str, float]:
     return {"mean": values.mean(), "least": values.min(), "greatest": values.max()}
 
 
-def _constants(batch: Batch) -> dict[str, Any]:
+def _constants(batch: Batch, least: Constants, errors: tuple[float, float]) -> dict[str, Any]:
     """If the numbers cannot be exact, they may still be rounded to their last decimal."""
-    rounded = Lipschitz(
-        0,
-        0,
-        state_error=last_decimal(batch.observations) / 2 * batch.width**0.5,
-        reward_error=last_decimal(batch.rewards) / 2,
-    )
-    for errors in dict.fromkeys((Lipschitz(0, 0), rounded)):
+    if batch.continuous:
+        return {"error": "none, since they compare rows with one action"}
+    for tried in dict.fromkeys([(0.0, 0.0), errors]):
         try:
-            dynamics, reward = smallest_constants(Premises(batch, errors))
+            return least(batch, *tried)
         except ValueError as error:
             reason = str(error)
-        else:
-            return errors.claims() | {"dynamics": dynamics, "reward": reward}
     return {"error": reason}
 
 
 def _gaps(action: ActionRows, states: Floats) -> dict[str, float]:
     probes = sample(np.arange(len(states)), _PROBES // (1 + states.shape[1] // 10))
-    tree = KDTree(action.states, balanced_tree=False, compact_nodes=False)
+    tree = KDTree(action.inputs, balanced_tree=False, compact_nodes=False)
     nearest, second = tree.query(states[probes], k=2)[0].T
     gaps = np.where(np.isin(probes, action.rows), second, nearest)
     median, wide = np.quantile(gaps, [0.5, 0.95], method="lower")
     return {"median_gap": float(median), "wide_gap": float(wide)}
 
 
-def _suspects(found: list[Any], what: str) -> str:
+def _anomalies(found: list[Any], what: str) -> str:
     if not found:
         return "none seen"
     more = ", ..." if len(found) > _SHOWN else ""

@@ -3,8 +3,13 @@ import numpy as np
 import pytest
 
 from minmax_agent import Batch, collect
-from minmax_agent.evaluation.inspection import inspect_batch
+from minmax_agent.cli.logs import least_constants
+from minmax_agent.data import inspection
 from minmax_agent.plots.batches import batch_overview
+
+
+def inspect_batch(batch):
+    return inspection.inspect_batch(batch, least_constants)
 
 
 def test_counts_returns_coverage_and_constants():
@@ -27,6 +32,49 @@ def test_missed_ends_are_found_and_a_clean_log_has_none(name):
     found = inspect_batch(joined).missed_ends
     assert set(found) <= set(ends)
     assert len(found) > len(ends) / 2  # a reset that lands near the last state cannot be seen
+
+
+def turning(period, start):
+    """An angle and its speed, in episodes of 50 steps."""
+    rng = np.random.default_rng(0)
+    actions = rng.integers(2, size=(40, 50))
+    speeds = period * (0.03 + np.cumsum(np.column_stack([rng.random(40), actions]), axis=1) / 1e3)
+    angles = (start(rng)[:, None] + np.cumsum(speeds, axis=1)) % period
+    states = np.stack([angles, speeds], axis=2)
+    columns = states[:, :-1].reshape(-1, 2), actions.ravel(), np.ones(2000)
+    return Batch(*columns, states[:, 1:].reshape(-1, 2), truncated=np.arange(2000) % 50 == 49)
+
+
+@pytest.mark.parametrize(
+    "batch",
+    [turning(24, lambda rng: rng.uniform(0, 24, 40)), turning(2 * np.pi, lambda rng: np.zeros(40))],
+)
+def test_a_wrap_is_no_missed_end_and_hides_none(batch):
+    assert inspect_batch(batch).missed_ends == []
+    states, kept = batch.observations, np.arange(1999) % 100 == 99
+    joined = Batch(states[:-1], batch.actions[:-1], batch.rewards[:-1], states[1:], None, kept)
+    assert inspect_batch(joined).missed_ends == list(range(49, 1999, 100))
+
+
+def test_a_reset_from_one_edge_to_the_other_is_a_missed_end():
+    states = np.arange(301) % 30 + 0.5
+    found = inspect_batch(Batch(states[:-1], [0] * 300, [0] * 300, states[1:])).missed_ends
+    assert found == list(range(29, 300, 30))
+
+
+@pytest.mark.parametrize("name", ["FrozenLake8x8-v1", "Blackjack-v1", "Pendulum-v1"])
+def test_other_spaces_are_described_and_drawn(name):
+    batch = collect(gym.make(name), 1000)
+    assert "missed ends  none seen" in str(inspect_batch(batch))
+    assert batch_overview(batch).axes[1].patches
+
+
+def test_columns_and_rounding_are_shown():
+    frame = {"obs": [0.25], "action": [0], "reward": [1], "next_obs": [0.75], "note": ["fine"]}
+    text = " ".join(str(inspect_batch(Batch.from_frame(frame))).split())
+    assert all(
+        x in text for x in ("states ±0.005", "next_observations 'next_obs'", "unused 'note'")
+    )
 
 
 def test_one_state_with_two_outcomes_is_noise():
@@ -59,7 +107,7 @@ def test_rounding_is_no_noise():
 
 
 def test_a_large_batch_says_which_rows_its_constants_come_from(monkeypatch):
-    monkeypatch.setattr("minmax_agent.evaluation.inspection._CONSTANT_CELLS", 3)
+    monkeypatch.setattr("minmax_agent.data.inspection._CONSTANT_CELLS", 3)
     report = inspect_batch(Batch([0.0, 1, 2, 3], [0] * 4, [0, 1, 2, 9], [0.0] * 4))
     assert report.constants["reward"] == pytest.approx(1)
     assert "in the first 3 rows" in str(report)

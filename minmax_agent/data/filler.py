@@ -1,0 +1,162 @@
+"""Rows that are no transitions: padding, unfilled rows, and the steps that only reset."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Flags, Ints
+from minmax_agent.data.log import Log, any_per_row, changes
+from minmax_agent.data.options import ReadOptions
+from minmax_agent.errors import OptionError
+
+_MOST_ENVIRONMENTS = 1024  # whose rows may alternate with no column to say so
+_PATTERN = 3  # ends that make a pattern
+_JUMP = 3  # times the usual move
+_LONG_IDLE = 20  # rows at a zero state that are odd even where that state is common
+_MOVES = 5_000  # rows that give the usual move
+
+
+def without_filler(log: Log, options: ReadOptions) -> tuple[Log, dict[str, int]]:
+    """Return the real rows of a log in time order, and how many others there were, by cause."""
+    counts = {}
+    if log.valid is not None:
+        counts["flagged as not valid"] = int((~log.valid).sum())
+        log = log.without(~log.valid)
+    if options.filler == "keep" or not len(log):
+        return log, counts
+    resets = _reset_steps(log)
+    counts["that only reset a vector environment after an end"] = int(resets.sum())
+    if log.next_observations is None and all(
+        x is None for x in (log.episodes, log.starts, log.steps)
+    ):
+        log = replace(log, bare=log.flags("bare") | resets)  # they hold the episodes' last states
+    else:
+        log = log.without(resets)
+    padding = _after_ends(log)
+    log = _without_padding(log, padding)
+    zeros = _trailing_zeros(log, options)
+    counts["of padding"] = int(padding.sum() + zeros.sum())
+    return _without_padding(log, zeros), counts
+
+
+def _reset_steps(log: Log) -> Flags:
+    """Under next-step autoreset, every end is followed by a free step from its last state."""
+    found, ended = np.zeros(len(log), dtype=bool), log.ended()
+    ends, stride = np.flatnonzero(ended), _stride(log)
+    following = log.next_observations
+    ends = ends[ends + stride + (following is None) < len(log)]
+    if log.streams is not None:
+        ends = ends[log.streams[ends] == log.streams[ends + stride + (following is None)]]
+    rows = ends + stride
+    if not rows.size or (log.rewards[rows] != 0).any() or ended[rows].any():
+        return found
+    if following is not None and (following[ends] != log.observations[rows]).any():
+        return found
+    found[rows] = True
+
+    # So far a task with sparse rewards fits too, but its jump to a new start comes a row earlier.
+    states = log.observations.reshape(len(log), -1)
+    landed = states[1:] if following is None else following.reshape(len(log), -1)
+    some = np.arange(0, len(landed), len(landed) // _MOVES + 1)
+    unit = states[some].std(axis=0, dtype=np.float64) + 1e-300
+
+    def move(chosen: Ints) -> float:
+        return float(np.nanmedian(np.linalg.norm((landed[chosen] - states[chosen]) / unit, axis=1)))
+
+    unpaid = not (log.rewards[~found] == 0).any()
+    jumps = move(rows) > _JUMP * max(move(ends), move(some))
+    restarts = (landed[rows] == states[0]).all() and (states[rows] != states[0]).any()
+    if len(rows) < _PATTERN:
+        return found & (following is not None and unpaid and move(rows) > move(ends))
+    return found & bool(unpaid or jumps or restarts)
+
+
+def _stride(log: Log) -> int:
+    """How many rows down a step's successor is, where several environments take turns."""
+    if log.next_observations is None or not log.has_end_flags:
+        return 1
+    states, following = (
+        x[: 2 * _MOST_ENVIRONMENTS] for x in (log.observations, log.next_observations)
+    )
+    count = min(32, len(states) // 2)
+    for stride in range(1, min(_MOST_ENVIRONMENTS, len(states) - count) + 1):
+        if any_per_row(following[:count] != states[stride : stride + count]).sum() <= count / 4:
+            return stride
+    return 1
+
+
+def _after_ends(log: Log) -> Flags:
+    """The rows of each episode after its flagged end, if nothing happens in any of them."""
+    if log.episodes is None or not log.has_end_flags:
+        return np.zeros(len(log), dtype=bool)
+    ended, lasts = log.ended(), changes(log.episodes, len(log))
+    if not (ended & ~lasts).any():
+        return np.zeros(len(log), dtype=bool)
+    first, last = _spans(lasts)
+    earlier = np.cumsum(ended) - ended
+    tails = (earlier > earlier[first]) & ~log.flags("bare")
+    rows = np.flatnonzero(tails)
+
+    def same(others: Ints) -> Flags:
+        moved = any_per_row(log.observations[rows] != log.observations[others])
+        return np.asarray(~moved & (log.rewards[rows] == log.rewards[others]))
+
+    # The first of them may hold the final state, and an environment may run on after its end.
+    unpaid = (log.rewards[rows] == 0) & (~tails[rows - 1] | ended[rows])
+    repeats = np.where(
+        rows == last[rows], same(rows - 1) | (log.rewards[rows] == 0), same(last[rows])
+    )
+    return tails & bool((unpaid | repeats).all())
+
+
+def _trailing_zeros(log: Log, options: ReadOptions) -> Flags:
+    """The rows of zeros that close an episode or the log, as in arrays allocated ahead."""
+    lasts = changes(log.episodes, len(log)) | changes(log.streams, len(log))
+    lasts[-1] = True
+    none = np.zeros(len(log), dtype=bool)
+    if log.words or any_per_row(log.observations[lasts] != 0).all():
+        return none
+    at_zero = ~any_per_row(log.observations != 0)
+    zero = at_zero & (log.rewards == 0) & ~any_per_row(log.actions != 0)
+    if log.next_observations is not None:
+        zero &= ~any_per_row(np.abs(log.next_observations) > 0)
+    others = np.cumsum(~zero)
+    found: Flags = zero & (others == others[_spans(lasts)[1]])
+    common = (at_zero & ~found).any()
+    longest = np.bincount(others[found]).max(initial=0)
+    if (
+        found.all()
+        or found.sum() * log.observations[0].size < 2
+        or (common and longest < _LONG_IDLE)
+    ):
+        return none
+    entries = np.flatnonzero(found[1:] & ~found[:-1])
+    reached = ~log.ended()[entries]
+    if log.next_observations is not None:
+        reached &= ~any_per_row(log.next_observations[entries] != 0)
+    if options.filler is None and (reached.any() or (common and longest < 2 * _LONG_IDLE)):
+        raise OptionError(
+            f"{log.cite(int(found.argmax()), 'observations')} begins a run of rows that hold only "
+            f"zeros, {found.sum():,} in all. Pass filler='drop' if they are padding or were never "
+            "filled, or filler='keep' if the system rested there.",
+            "filler",
+        )
+    return found
+
+
+def _without_padding(log: Log, padding: Flags) -> Log:
+    """Drop `padding`, and forget each next state that is only the value padded with."""
+    if log.next_observations is not None and padding.any():
+        rows = np.flatnonzero(padding[1:] & ~padding[:-1])
+        last = _spans(~np.append(padding[1:], False))[1]
+        following: Array = log.next_observations.copy()
+        following[rows[~any_per_row(following[rows] != log.observations[last[rows]])]] = np.nan
+        log = replace(log, next_observations=following)
+    return log.without(padding)
+
+
+def _spans(lasts: Flags) -> tuple[Ints, Ints]:
+    """The first and the last row of each row's run, from the flags of the last rows."""
+    stops = np.flatnonzero(lasts)
+    lengths = np.diff(stops, prepend=-1)
+    return (stops - lengths + 1).repeat(lengths), stops.repeat(lengths)
