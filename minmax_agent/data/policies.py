@@ -108,9 +108,6 @@ class Player:
         )
 
 
-player = Player
-
-
 def draw(weights: Array, rng: np.random.Generator) -> Ints:
     """One column for each row of (n, m) `weights`, drawn in proportion to them."""
     sums = np.cumsum(weights, axis=1, dtype=np.float64)
