@@ -2,13 +2,13 @@
 
 import io
 import os
-import re
 import sys
 from collections.abc import Sequence
 
 import typer
 
 from minmax_agent.cli import agents, logs, studies
+from minmax_agent.cli.options import translating
 
 _COMMANDS = (
     logs.collect,
@@ -20,18 +20,6 @@ _COMMANDS = (
     studies.evaluate,
     studies.compare,
 )
-# Arguments that the library's messages name, and the options that stand for them here.
-_OPTIONS = {
-    r"time_limit=N": "--time-limit N",
-    r"ends='": "--ends terminated|truncated",
-    r"columns=": "--column ROLE=NAME,NAME",
-    r"Lipschitz\(dynamics|dynamics=|\breward=": "--dynamics L, --reward L",
-    r"state_error=": "--state-error E",
-    r"reward_error=": "--reward-error E",
-    r"reward_range=": "--reward-range LOW,HIGH",
-    r"continues_in=": "--continues-in LOW HIGH",
-    r"method=": "--method NAME",
-}
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -47,7 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     for command in _COMMANDS:
-        app.command()(command)
+        app.command()(translating(command))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     if os.getcwd() not in sys.path:
@@ -56,6 +44,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         app(arguments, prog_name="minmax")
     except (ValueError, OSError, MemoryError) as error:
         print(f"Error: {error}", file=sys.stderr)
-        if options := [text for name, text in _OPTIONS.items() if re.search(name, str(error))]:
-            print(f"On the command line: {', '.join(options)}", file=sys.stderr)
+        for note in getattr(error, "__notes__", ()):
+            print(note, file=sys.stderr)
         sys.exit(2)

@@ -34,10 +34,10 @@ def one_start(text: str, batch: "Batch") -> Any:
     """One observation, in the batch's shape. That of a `Tuple` or `Dict` is written flat."""
     import numpy as np
 
-    state = vector("--start", text)
+    state = items(text) if batch.words else vector("--start", text)
     if len(state) != batch.width:
         raise ValueError(f"--start is {text!r}; pass the {batch.width} coordinates of one state.")
-    return np.reshape(state, batch.observation_shape)
+    return np.array(state, object if batch.words else float).reshape(batch.observation_shape)
 
 
 def starts(texts: list[str] | None) -> list[list[float]] | None:

@@ -1,8 +1,11 @@
+import ast
+import inspect
 import json
 import math
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -18,6 +21,8 @@ from minmax_agent import (
     load_agent,
     read_batch,
 )
+from minmax_agent.cli.options import flags
+from minmax_agent.errors import OptionError
 from tests.logs import assert_same
 from tests.shell import minmax
 
@@ -86,9 +91,9 @@ def test_fit_plan_and_run_agree_with_the_talk(result):
     assert played["lower"] == pytest.approx(2.31952)
 
 
-@pytest.mark.parametrize(("method", "lower"), [("cgrl", 2.31952), ("trust-region", 2.62832)])
+@pytest.mark.parametrize(("method", "lower"), [("--method cgrl", 2.31952), ("", 2.62832)])
 def test_bound_agrees_with_the_talk(result, method, lower):
-    found = result(f"bound linear.npz {START} --actions 1,0 {CONSTANTS} --method {method}")
+    found = result(f"bound linear.npz {START} --actions 1,0 {CONSTANTS} {method}")
     assert found["lower"] == pytest.approx(lower)
 
 
@@ -135,7 +140,7 @@ def test_an_infinity_is_a_string_that_float_reads(result):
 def test_a_table_with_its_own_names_and_words_for_actions(folder, result):
     (folder / "log.csv").write_text('run,"a, b",do,pay\n1,0.5,"up, é",1\n1,1.5,[b],2\n1,2.5,,\n')
     names = """--column 'observations="a, b"' --column actions=do --column rewards=pay"""
-    log = f"log.csv {names} --column episode=run --ends truncated"
+    log = f"log.csv {names} --column episode=run --ends truncated --exact"
     assert [a["label"] for a in result(f"inspect {log}")["actions"]] == ["[b]", "up, é"]
     found = result(f"""bound {log} --start 0.5 --actions '"up, é",[b]' --dynamics 1 --reward 1""")
     assert found["lower"] == pytest.approx(3)
@@ -219,6 +224,83 @@ def test_bad_input_gets_a_message_and_exit_code_2(folder, line, message, capsys)
     assert (printed.out, printed.err[:7]) == ("", "Error: ")
     assert message in printed.err
     assert not (folder / "x").exists()
+
+
+def recommended_options():
+    """The names that the source passes to `OptionError`, itself or through `require_memory`."""
+    first_option = {"OptionError": 1, "require_memory": 3}
+    for path in Path(cli.__file__).parents[1].rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Call) and (first := first_option.get(ast.unparse(node.func))):
+                yield from (x.value for x in node.args[first:] if isinstance(x, ast.Constant))
+
+
+def test_every_option_that_an_error_recommends_has_a_flag():
+    # Errors about claims work out their options as they run.
+    wanted = {*recommended_options(), *inspect.signature(Lipschitz).parameters}
+    assert {"horizon", "action_space", "dynamics"} <= wanted
+    assert wanted - {name for command in cli._COMMANDS for name in flags(command)} == set()
+
+
+@pytest.mark.parametrize(
+    ("error", "hint"),
+    [
+        (
+            OptionError("No.", "gamma", "sizes", "horizon"),
+            "On the command line: --gamma G, --horizon N\n",
+        ),
+        (OptionError("No.", "sizes"), ""),
+        (ValueError("No, pass method= or time_limit=N."), ""),
+    ],
+)
+def test_an_error_s_type_and_the_running_command_decide_the_hint(error, hint, monkeypatch, capsys):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(MinMaxAgent, "fit", fail)
+    assert minmax("fit linear.npz -o agent") == 2
+    assert capsys.readouterr().err == f"Error: {error}\n{hint}"
+
+
+@pytest.mark.parametrize(("env", "start"), [("Pendulum-v1", "1,0,0"), ("Blackjack-v1", "12,3,0")])
+def test_box_actions_and_tuple_observations_pass_through_the_commands(env, start, result):
+    result(f"collect {env} --steps 100 -o log")
+    result("fit log -o agent --method fqi --horizon 2")
+    assert len(result(f"plan agent --start {start}")["actions"]) == 2
+    assert len(result(f"run agent {env} --episodes 2 --horizon 4")["returns"]) == 2
+    line = f"compare {env} --sizes 50 --seeds 1 --methods fqi --horizon 2 --baselines behaviour"
+    assert [row["runs"] for row in result(f"{line} --jobs 1")["rows"]] == [1, 1]
+
+
+def test_a_start_may_hold_words(folder, result):
+    rows = "".join(
+        f"{w},1.5,{a},{int(a == (w == 'wet'))},{w},1.5,0\n" for w in ("dry", "wet") for a in (0, 1)
+    )
+    (folder / "log.csv").write_text(
+        f"obs_0,obs_1,action,reward,next_obs_0,next_obs_1,terminated\n{rows}"
+    )
+    result("fit log.csv -o agent --method fqi --horizon 1")
+    assert [result(f"plan agent --start {w},1.5")["actions"] for w in ("dry", "wet")] == [[0], [1]]
+
+
+def test_spaces_are_read_from_text():
+    texts = "discrete:3", "discrete:3,2", "binary:4", "Box:-1,0:1,inf"
+    assert [cli.values.space("--space", text) for text in texts] == [
+        gym.spaces.Discrete(3),
+        gym.spaces.MultiDiscrete([3, 2]),
+        gym.spaces.MultiBinary(4),
+        gym.spaces.Box(np.array([-1, 0]), np.array([1, np.inf]), dtype=np.float64),
+    ]
+    for text in "discrete:0", "box:1:0", "box:0:1,1", "binary:x", "3":
+        with pytest.raises(ValueError, match="write discrete:N"):
+            cli.values.space("--space", text)
+
+
+def test_a_sequence_of_vectors_is_split_at_semicolons():
+    batch = Batch([0.0, 1.0], [[0.1, 0.2], [0.3, 0.5]], [0, 0], [1.0, 2.0])
+    assert cli.values.actions("1,2;3,4", batch).tolist() == [[1, 2], [3, 4]]
+    with pytest.raises(ValueError, match="2 numbers for each step"):
+        cli.values.actions("1,2,3;4", batch)
 
 
 def test_a_run_that_refutes_its_proof_says_so(capsys):
