@@ -54,6 +54,11 @@ class FQIAgent(Agent):
         names = ("horizon", "gamma", "regressor", "iterations", "action_clusters", "seed")
         return {name: getattr(self, name) for name in names}
 
+    @property
+    def refits(self) -> bool:
+        """False for an agent whose file did not name its regressor, until one is set."""
+        return not isinstance(self.regressor, dict) or self.regressor["trees"] is not None
+
     def restore(self, batch: Batch, arrays: Mapping[str, Array]) -> Self:
         if "planner.state_units" not in arrays:  # format 1, which does not name its regressor
             self.regressor = {"trees": None}

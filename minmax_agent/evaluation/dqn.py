@@ -61,6 +61,11 @@ class DQNAgent:
         self._fitted = model.policy, batch, centre, spread
         return self
 
+    @property
+    def batch(self) -> Batch:
+        """The batch that was fitted."""
+        return self._parts()[1]
+
     def predict(
         self,
         observation: ArrayLike,
@@ -69,13 +74,16 @@ class DQNAgent:
         deterministic: bool = True,
     ) -> tuple[Any, None]:
         """Return the greedy action for one observation, or (n,) for a stack."""
-        if self._fitted is None:
-            raise NotFittedError("This DQNAgent is not fitted; call fit(batch) first.")
-        network, batch, centre, spread = self._fitted
+        network, batch, centre, spread = self._parts()
         states, single = batch.to_states(observation)
         chosen = network.predict((states - centre) / spread, deterministic=True)[0]
         actions = batch.to_actions(chosen)
         return (actions[0] if single else actions), None
+
+    def _parts(self) -> tuple[Any, Batch, Array, Array]:
+        if self._fitted is None:
+            raise NotFittedError("This DQNAgent is not fitted; call fit(batch) first.")
+        return self._fitted
 
 
 class _Spaces(gym.Env[Any, Any]):

@@ -124,7 +124,9 @@ def test_a_file_that_names_no_regressor_asks_for_one_before_a_refit(corridor, tm
     assert np.array_equal(agent.q_values([0.1, 0.2]), old.q_values([0.1, 0.2]))
     with pytest.raises(ValueError, match=r"set agent\.regressor"):
         agent.fit(corridor)
+    assert not agent.refits
     agent.regressor = None
+    assert agent.refits
     assert agent.fit(corridor).q_values([0.0]) == pytest.approx([1, 10])
 
 

@@ -116,6 +116,7 @@ def test_dqn_learns_from_the_batch_alone_and_leaves_the_global_generators_alone(
     agent = DQNAgent(gamma=0.5, steps=300).fit(batch)
     assert agent.predict([1, 2])[0].tolist() == [2, 2]
     assert random.getstate() == before
+    assert agent.batch is batch
 
 
 def mixed_study(**options):
