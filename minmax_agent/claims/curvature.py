@@ -23,6 +23,7 @@ from minmax_agent.runtime.threads import run_chunks
 
 ROUNDING = 2.0**-44  # relative; covers the float64 error of a sum of several hundred terms
 UNKNOWN = 1e100  # the error where the rows prove nothing: finite, so that 0·error is 0
+_NEGLIGIBLE = 1e-6  # of a function's range
 _ENTRIES = 500_000  # of the largest array for one chunk of points
 
 
@@ -117,14 +118,19 @@ class Samples:
         if neighbours is None:
             return np.empty((len(points), 0), dtype=np.int64)
         stretch, tree = self._trees[function]
-        return nearest(tree, points * stretch, neighbours)[1]
+        # A few rows from all over, in case the nearest do not vary in every input.
+        afar = np.linspace(0, len(self.inputs) - 1, neighbours // 8, dtype=np.int64)
+        near = nearest(tree, points * stretch, neighbours - len(afar))[1]
+        return np.hstack([near, np.tile(afar, (len(points), 1))])
 
     def _solve(self, function: int, points: Floats, candidates: Ints) -> tuple[Ints, Floats]:
         shape = len(points), SIDES, *[points.shape[1] + 1] * 2
         rows, weights = np.empty(shape, dtype=np.int64), np.empty(shape)
         points, bends = np.ascontiguousarray(points), np.ascontiguousarray(self._bends[function])
         table, extras = self._tables[function], np.ascontiguousarray(self._extras[function])
-        tightest_inverses(points, table, candidates, bends, extras, rows, weights)
+        tightest_inverses(
+            points, table, candidates, bends, extras, self._minors[function], rows, weights
+        )
         return rows, weights
 
     def _verify(self, points: Floats, rows: Ints, weights: Floats) -> tuple[Floats, Floats]:
@@ -179,15 +185,22 @@ class Samples:
         return np.stack([np.column_stack(part) for part in parts], axis=1)
 
     @cached_property
+    def _minors(self) -> Flags:
+        """(k, p + 1) the values and slopes that are known so well that a rough solve will do."""
+        bent = self._bends.any(axis=2)
+        exact = self._extras[:, 0, 0] < _NEGLIGIBLE * np.ptp(self.outputs, axis=0)
+        straight = np.column_stack([np.zeros(len(bent), dtype=bool), ~bent])
+        return np.where(bent.any(axis=1)[:, None], straight, exact[:, None])
+
+    @cached_property
     def _corners(self) -> dict[int, Ints]:
         """The few rows that pin down each affine function, wherever it is asked about."""
-        probes = self._scaled[:: len(self.inputs) // 8 + 1]
-        everything = np.empty((len(probes), 0), dtype=np.int64)
-        return {
-            i: np.unique(np.maximum(self._solve(i, probes, everything)[0], 0))
-            for i, bends in enumerate(self._bends)
-            if not bends.any()
-        }
+        corners = {}
+        for i in np.flatnonzero(~self._bends.any(axis=(1, 2))).tolist():
+            probes = self._scaled[:: len(self.inputs) // (1 if self._minors[i, 0] else 6) + 1]
+            rows = self._solve(i, probes, np.empty((len(probes), 0), dtype=np.int64))[0]
+            corners[i] = np.unique(np.maximum(rows, 0))
+        return corners
 
     @cached_property
     def _trees(self) -> dict[int, tuple[Floats, Tree]]:

@@ -14,14 +14,15 @@ milliseconds on such a program, and a proof needs many thousands.
 
 import numpy as np
 
-from minmax_agent.arrays import Floats, Ints
+from minmax_agent.arrays import Flags, Floats, Ints
 from minmax_agent.runtime.compilation import inlined, kernel
 
 SIDES = 3  # σ = 0, 1 and −1
 _WITHIN = 1.03  # of the costs, by duality; closer costs passes over the rows and gains little
 _SLACK = 1.02  # on the costs where σ ≠ 0, lest a claim that is exactly met leave no θ at all
-_PASSES = 12  # over all rows, for each row of an inverse
+_PASSES = 16  # over all rows, for each row of an inverse
 _BLOCKS = 24  # each pass adds the most promising row of each block to the working set
+_WORKING = 72  # rows among which a pivot chooses
 _PIVOTS = 12  # per dimension and pass; it ends a cycle
 
 
@@ -32,6 +33,7 @@ def tightest_inverses(
     candidates: Ints,
     curvature: Floats,
     extras: Floats,
+    minors: Flags,
     rows: Ints,
     weights: Floats,
 ) -> None:
@@ -44,42 +46,49 @@ def tightest_inverses(
         extras: (3, p + 1). Column 0 holds a first floor, and the error of a value. Column j holds
             the cost of the unit row e_j, the error of input j, and the unit row's value or NaN.
             Unit rows are always on offer, and appear in `rows` as −j.
+        minors: (p + 1,) the rows of an inverse that get a rough solve, for σ = 0 alone.
     """
     width = points.shape[1]
     size, count = width + 1, candidates.shape[1] or table.shape[1]
     matrix, costs = np.zeros((size + 1, count + width)), np.empty(count + width)
     scores, inverse, vectors = np.empty(count), np.empty((size, size)), np.empty((5, size + 1))
     basis, fit = np.empty(size, np.int64), vectors[4]
-    working = np.empty(width + SIDES * size * _PASSES * _BLOCKS, np.int64)
+    working = np.empty(width + _WORKING, np.int64)
     for j in range(width):
         matrix[j + 1, count + j], costs[count + j], working[j] = 1.0, extras[0, j + 1], count + j
     for q in range(len(points)):
         _fill(points[q], table, candidates[q], curvature, extras[0, 0], matrix, costs, count)
         _start(matrix, costs, count, basis, inverse)
-        used = width
+        added = 0
         for problem in range(SIDES * size):
             side, target = problem // size, problem % size
             if problem == size:
                 _subtract_fit(fit, extras, matrix, costs, count)
+            if minors[target] and side:
+                for i in range(size):
+                    rows[q, side, target, i] = rows[q, 0, target, i]
+                    weights[q, side, target, i] = weights[q, 0, target, i]
+                continue
             for _ in range(_PASSES):
                 for _ in range(_PIVOTS * size):
                     _price_basis(matrix, costs, basis, inverse, target, (0, 1, -1)[side], vectors)
-                    if not _pivot(matrix, costs, working[:used], basis, inverse, vectors):
+                    if not _pivot(matrix, costs, working[: width + added], basis, inverse, vectors):
                         break
-                before, used = used, _widen(matrix, costs, count, vectors[1], scores, working, used)
-                if used == before:
+                _score(matrix, costs, vectors[1], scores)
+                before = added
+                added = _widen(scores, 2.0 if minors[target] else _WITHIN, working[width:], added)
+                if added == before:
                     break
             fit[target] = 0.0
             for i in range(size):
                 k = basis[i]
                 if k >= count:
                     k = count - k - 1
-                    fit[target] += (
-                        0.0 if np.isnan(extras[2, -k]) else inverse[i, target] * extras[2, -k]
-                    )
+                    value = 0.0 if np.isnan(extras[2, -k]) else extras[2, -k]
                 else:
                     k = candidates[q, k] if candidates.shape[1] else k
-                    fit[target] += inverse[i, target] * table[width, k]
+                    value = table[width, k]
+                fit[target] += inverse[i, target] * value
                 rows[q, side, target, i], weights[q, side, target, i] = k, inverse[i, target]
 
 
@@ -179,7 +188,7 @@ def _pivot(
         worth = 0.0
         for j in range(size + 1):
             worth += prices[j] * matrix[j, k]
-        if abs(worth) - costs[k] > gain and abs(worth) > 1.001 * costs[k]:
+        if abs(worth) - costs[k] > gain and abs(worth) > 1.01 * costs[k]:
             entering, gain, sign = k, abs(worth) - costs[k], 1.0 if worth > 0 else -1.0
     if entering < 0:
         return False
@@ -207,37 +216,36 @@ def _pivot(
         return False
     basis[leaving] = entering
     for j in range(size):
-        scaled = inverse[leaving, j] / column[leaving]
-        for i in range(size):
-            inverse[i, j] -= column[i] * scaled
-        inverse[leaving, j] = scaled
+        inverse[leaving, j] /= column[leaving]
+    for i in range(size):
+        factor = column[i] if i != leaving else 0.0
+        for j in range(size):
+            inverse[i, j] -= factor * inverse[leaving, j]
     return True
 
 
 @inlined
-def _widen(
-    matrix: Floats,
-    costs: Floats,
-    count: int,
-    prices: Floats,
-    scores: Floats,
-    working: Ints,
-    used: int,
-) -> int:
-    """Price every row, add the best to the `used` rows of `working`, and return how many it has."""
-    for k in range(count):
+def _score(matrix: Floats, costs: Floats, prices: Floats, scores: Floats) -> None:
+    """Each row's worth over its cost."""
+    for k in range(len(scores)):
         scores[k] = 0.0
     for j in range(len(prices)):
         price, entries = prices[j], matrix[j]
-        for k in range(count):
+        for k in range(len(scores)):
             scores[k] += price * entries[k]
-    length = count // _BLOCKS + 1
-    for start in range(0, count, length):
-        best, ratio = -1, _WITHIN
-        for k in range(start, min(start + length, count)):
-            if abs(scores[k]) > ratio * costs[k]:
-                best, ratio = k, abs(scores[k]) / costs[k]
+    for k in range(len(scores)):
+        scores[k] = abs(scores[k]) / costs[k]
+
+
+@inlined
+def _widen(scores: Floats, least: float, ring: Ints, added: int) -> int:
+    """Put each block's best row in `ring`, in place of the oldest. Returns the count ever added."""
+    for block in range(_BLOCKS):
+        best, score = -1, least
+        for k in range(block, len(scores), _BLOCKS):
+            if scores[k] > score:
+                best, score = k, scores[k]
         if best >= 0:
-            working[used] = best
-            used += 1
-    return used
+            ring[added % len(ring)] = best
+            added += 1
+    return added

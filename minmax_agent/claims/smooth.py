@@ -8,7 +8,7 @@ from minmax_agent.claims.declared import Claims
 from minmax_agent.data.batch import Batch
 
 _SINGLE = float(np.finfo(np.float32).eps)
-_NEIGHBOURS = 8_192  # rows offered to an enclosure: more cost time, and are seldom chosen
+_NEIGHBOURS = 1_024  # rows offered to an enclosure: more cost time, and are seldom chosen
 
 
 class SmoothSystem:
@@ -83,7 +83,7 @@ class SmoothSystem:
         for group in set(groups.tolist()):
             if (samples := self.samples[group]) is not None:
                 # A search of the tree repays its cost only where it spares most rows.
-                neighbours = _NEIGHBOURS if len(samples.inputs) > 6 * _NEIGHBOURS else None
+                neighbours = _NEIGHBOURS if len(samples.inputs) > 10 * _NEIGHBOURS else None
                 parts = samples.enclose(points[groups == group], neighbours)
                 for whole, part in zip(found, parts, strict=True):
                     whole[groups == group] = part

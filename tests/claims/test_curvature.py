@@ -55,7 +55,9 @@ def test_the_errors_are_those_of_the_linear_program(grid):
             ends = (linprog(s * np.eye(4)[j], *limits, bounds=(None, None)).fun for s in (1, -1))
             return -sum(ends) / 2
 
-        assert half_width(costs) - 1e-6 <= errors[q, i, j] <= half_width(1.06 * costs) + 1e-6
+        assert half_width(costs) - 1e-6 <= errors[q, i, j]
+        if j == 0 or waves.rates[i, j - 1]:
+            assert errors[q, i, j] <= half_width(1.06 * costs) + 1e-6
 
 
 def test_a_parabola_meets_the_bound():
