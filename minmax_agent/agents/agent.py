@@ -191,7 +191,10 @@ class Agent(ABC):
         }
 
     def __repr__(self) -> str:
-        given = [f"{k}={v!r}" for k, v in self.settings().items() if v is not None]
+        shown = {
+            k: getattr(v, "summary", repr(v)) for k, v in self.settings().items() if v is not None
+        }
+        given = [f"{name}={text}" for name, text in shown.items()]
         return f"{type(self).__name__}({', '.join(given)})"
 
     def findings(self) -> dict[str, str]:

@@ -18,7 +18,7 @@ METHODS = {
     "tube": ("tube", "TubePlanner"),
     "local-model": ("local_model", "LocalModel"),
 }
-_MOST_CUT = 4  # coordinates, beyond which cells are too coarse to prove much
+_MOST_CUT = 4  # coordinates, beyond which cells are too coarse to prove as much as a tube
 
 
 def planner_of(method: str, horizon: int | None) -> type[Planner]:
@@ -44,17 +44,17 @@ def chosen_method(
     if check_choice("method", method, ("auto", *METHODS)) == "auto":
         if claims is None:
             return "local-model"
-        if batch is not None and batch.continuous:
-            return "tube"
-        if claims.curvature and claims.reward_curvature:
-            cells = planner_of("feedback", horizon).claims
-            few = horizon is None or (batch is not None and batch.width <= _MOST_CUT)
-            return "feedback" if few and cells and cells.met_by(claims) else "tube"
-        if claims.continues_in or (claims.confined and horizon is None):
-            return "feedback"
-        return "trust-region" if claims.confined else "cgrl"  # its search keeps inside `holds_in`
+        suited = _suited(horizon, claims, batch)
+        met = [
+            m for m in suited if (needs := planner_of(m, horizon).claims) and needs.met_by(claims)
+        ]
+        if claims.margin is None:
+            return (met or suited or ["feedback"])[0]  # whose refusal says what is lacking
+        # An estimate leaves out what the log refutes, and may leave nothing to prove from.
+        unexplained = batch is not None and batch.terminated.any() and not claims.continues_in
+        return met[0] if met and not unexplained else chosen_method("auto", horizon, None, batch)
     required = planner_of(method, horizon).claims
-    if required is None and claims is not None:
+    if required is None and claims is not None and claims.margin is None:
         raise ValueError(f'method="{method}" proves nothing from lipschitz; leave one out.')
     if required is not None and claims is None:
         raise OptionError(
@@ -64,3 +64,21 @@ def chosen_method(
             "method",
         )
     return method
+
+
+def _suited(horizon: int | None, claims: Claims, batch: Batch | None) -> list[str]:
+    """The methods for these actions and this dimension, those that use the most claims first."""
+    table = claims.curvature or claims.slopes or ()
+    width = len(table) if batch is None else batch.width
+    inputs = len(claims.reward_curvature or ())
+    if inputs > width > 0 if batch is None else batch.continuous:
+        return ["tube"] if horizon or claims.margin is None else []
+    needs_cells = claims.noise or claims.continues_in or (claims.confined and horizon is None)
+    methods = ["tube"] if horizon and claims.curvature else []
+    if needs_cells or table or claims.reward_curvature:
+        from minmax_agent.planning.feedback.resolution import MOST_DIMENSIONS
+
+        if width <= MOST_DIMENSIONS:
+            methods.insert(0 if width <= _MOST_CUT else 1, "feedback")
+    # The trust region's search keeps inside `holds_in`.
+    return methods if needs_cells else [*methods, "trust-region" if claims.confined else "cgrl"]

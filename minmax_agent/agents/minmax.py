@@ -24,9 +24,8 @@ class MinMaxAgent(Agent):
     Args:
         horizon: the number of steps, or None for an endless, discounted return.
         lipschitz: what is known of the system. Every method but "local-model" needs it.
-        method: a key of `methods.METHODS`. "auto" is "local-model" without claims. With them it
-            is "tube" for `Box` actions; for finitely many it is "cgrl", or "feedback" given
-            `continues_in`, and curvature means "feedback" up to 4 coordinates and "tube" beyond.
+        method: a key of `methods.METHODS`. "auto" takes the one that uses the most of the claims,
+            among those that suit the actions and the dimension.
         gamma: the discount; 1 with a horizon and 0.99 without.
         replan: plan again at every step, over the steps left. The first bound still holds.
         search_budget: how many bounds a search over sequences may compute for one plan.
@@ -76,8 +75,15 @@ class MinMaxAgent(Agent):
             self.options["region"] = [side.tolist() for side in check_box("region", region)]
         if memory_budget is not None:
             self.options["memory_budget"] = check_size("memory_budget", memory_budget)
-        if method != "auto" or not (lipschitz and lipschitz.curvature):
+        if not self._undecided:
             self._check_options(self.method)
+
+    @property
+    def _undecided(self) -> bool:
+        """Whether the batch has a say in which method proves from the claims."""
+        claims = self.lipschitz
+        smooth = claims and (claims.curvature or claims.reward_curvature or claims.margin)
+        return self._asked == "auto" and bool(smooth)
 
     def _check_options(self, method: str) -> None:
         planner, lipschitz = planner_of(method, self.horizon), self.lipschitz
@@ -99,11 +105,17 @@ class MinMaxAgent(Agent):
         settings = {name: getattr(self, name) for name in names} | self.options
         settings |= {"confidence": self.confidence} if self.confidence < 1 else {}
         # Where the batch decides, a clone must be free to decide anew.
-        undecided = self.lipschitz and self.lipschitz.curvature
-        return settings | {"method": self._asked} if undecided else settings
+        return settings | {"method": self._asked} if self._undecided else settings
 
     def _saved_settings(self) -> dict[str, Any]:
         return super()._saved_settings() | {"method": self.method}
+
+    def findings(self) -> dict[str, str]:
+        claims, found = self.lipschitz, super().findings()
+        if claims is None or claims.margin is None:
+            return found
+        unused = "" if self.fitted.problem.lipschitz else "; nothing is proved from them"
+        return found | {"claims": " ".join([f"{claims.summary}{unused}.", *claims.remarks])}
 
     def distance_to_data(self, observations: ArrayLike) -> Any:
         """How far "local-model" finds each observation from the batch: a float, or (n,)."""
@@ -150,6 +162,7 @@ class MinMaxAgent(Agent):
 
     def _pose(self, batch: Batch) -> tuple[type[Planner], Problem]:
         self._check_options(method := self._method_for(batch))
-        settings = self.lipschitz, self.seed, self.options, self.replan, self.confidence
+        claims = self.lipschitz if planner_of(method, self.horizon).claims else None
+        settings = claims, self.seed, self.options, self.replan, self.confidence
         problem = Problem(batch, self.horizon, self.gamma, *settings)
         return planner_of(method, self.horizon), problem

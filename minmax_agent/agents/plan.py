@@ -147,6 +147,12 @@ class Plan:
         return tubes[0] if self.single else list(tubes)
 
     @property
+    def margin(self) -> float | None:
+        """That of `Lipschitz.estimate`, if the proofs rest on estimated claims."""
+        claims = self.fit.problem.lipschitz
+        return claims.margin if claims else None
+
+    @property
     def checked_all_pairs(self) -> bool:
         """False if the claims were tested on a sample of the pairs of rows."""
         return self.fit.problem.lipschitz is None or self.fit.problem.premises().checked_all_pairs
@@ -182,7 +188,7 @@ class Plan:
         about = ", over the draw of the batch, of the expected return" * (self.confidence < 1)
         lines.append(f"  holds     with confidence {self.confidence:.12g}{about}")
         if problem.lipschitz is not None:
-            lines.append(f"  assuming  {problem.lipschitz}")
+            lines.append(f"  assuming  {problem.lipschitz.summary}")
         if not self.checked_all_pairs:
             lines.append(f"  checked   {SAMPLED}")
         return "\n".join(lines)

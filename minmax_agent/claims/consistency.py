@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from minmax_agent.arrays import Floats
+from minmax_agent.claims.curvature_check import check_curvature
 from minmax_agent.claims.declared import Claims
 from minmax_agent.claims.premises import Group, Premises
 from minmax_agent.claims.ranges import check_continues_in, check_ends, check_reward_range
@@ -99,6 +100,7 @@ def checked_premises(batch: Batch, lipschitz: Claims) -> Premises:
         check_continues_in(premises)
         if not batch.continuous:  # these claims compare rows of one action
             _check_pairs(premises)
+        check_curvature(premises)
         _checked[batch] = premises
     return premises
 

@@ -69,6 +69,7 @@ class Samples:
         slopes: tuple[Floats, Floats] | None = None,
     ) -> None:
         self.inputs, self.outputs, self.curvature = inputs, outputs, curvature
+        self._errors = input_error, np.broadcast_to(output_error, len(curvature))
         # Inside, inputs are in units of their spread: a power of two, so scaling rounds nothing.
         spread = np.ptp(inputs, axis=0)
         self._unit = unit = 2.0 ** np.ceil(np.log2(np.where(spread > 0, spread, 1.0)))
@@ -96,6 +97,22 @@ class Samples:
             _ENTRIES // each + 1,
         )
         return Enclosure(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def part(
+        self, function: int, rows: Ints | slice, slopes: bool = True, extra_error: float = 0.0
+    ) -> "Samples":
+        """One of the functions on some of the rows, with or without its claimed slopes."""
+        one, (of_inputs, of_outputs) = slice(function, function + 1), self._errors
+        claimed = self._slope[one] / self._unit, self._slope_error[one] / self._unit
+        errors = of_inputs, of_outputs[one] + extra_error
+        given = self.inputs[rows], self.outputs[rows, one], self.curvature[one]
+        return Samples(*given, *errors, claimed if slopes else None)
+
+    def support(self, point: Floats, neighbours: int | None = None) -> Ints:
+        """The rows on which the first function's enclosure around a (p,) point rests."""
+        points = point[None] / self._unit
+        rows = self._solve(0, points, self._candidates(0, points, neighbours))[0]
+        return np.unique(rows[rows >= 0])
 
     def _enclose(self, points: Floats, neighbours: int | None) -> Enclosure:
         solved = [

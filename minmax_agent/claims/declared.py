@@ -1,5 +1,6 @@
 """All that the user claims about the system."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from minmax_agent.arguments import as_numbers, check_box, check_size
 from minmax_agent.arrays import Floats
+from minmax_agent.claims.printing import describe, summarise
 from minmax_agent.errors import OptionError
 
 Vector = tuple[float, ...]
@@ -41,6 +43,8 @@ class Claims:
             Proofs are then about the expected return, and hold with a stated confidence.
         noise_tolerance: the relative error allowed in `noise`, from 0 to 1.
         check_all_pairs: test the claims on every pair of rows, however long that takes.
+        margin: that of `Lipschitz.estimate`, if the claims come from it. Results then say so.
+        remarks: what `Lipschitz.estimate` found: the claims that it left out, where and why.
     """
 
     dynamics: float | None
@@ -57,6 +61,8 @@ class Claims:
     noise: float | Vector | None
     noise_tolerance: float
     check_all_pairs: bool
+    margin: float | None
+    remarks: tuple[str, ...]
 
     def __init__(
         self,
@@ -75,6 +81,8 @@ class Claims:
         noise: ArrayLike | None = None,
         noise_tolerance: float = 0.0,
         check_all_pairs: bool = False,
+        margin: float | None = None,
+        remarks: Sequence[str] = (),
     ) -> None:
         self.__dict__.update(
             dynamics=None if dynamics is None else check_size("dynamics", dynamics),
@@ -91,6 +99,8 @@ class Claims:
             noise=None if noise is None else _noise(noise),
             noise_tolerance=_tolerance(noise_tolerance, noise),
             check_all_pairs=bool(check_all_pairs),
+            margin=None if margin is None else check_margin(margin),
+            remarks=(remarks,) if isinstance(remarks, str) else tuple(map(str, remarks)),
         )
 
     @property
@@ -103,6 +113,14 @@ class Claims:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         constants = "dynamics", "reward"  # for which 0 is a claim
         return {k: v for k, v in values.items() if v or (k in constants and v is not None)}
+
+    @property
+    def summary(self) -> str:
+        """One line, for a result that rests on these claims."""
+        return summarise(self.claims())
+
+    def __str__(self) -> str:
+        return self.summary if self.margin is None else describe(self.claims())
 
     def __repr__(self) -> str:
         return f"Lipschitz({', '.join(f'{k}={v!r}' for k, v in self.claims().items())})"
@@ -156,6 +174,16 @@ class Requirements(NamedTuple):
 def check_lipschitz(lipschitz: object) -> None:
     if not isinstance(lipschitz, Claims):
         raise ValueError(f"lipschitz is {lipschitz!r}; pass Lipschitz(dynamics=..., reward=...).")
+
+
+def check_margin(margin: float) -> float:
+    if not 1 <= check_size("margin", margin) <= 1e6:
+        raise OptionError(
+            f"margin is {margin!r}; pass a number from 1, which claims just what the log shows, "
+            "to 1e6.",
+            "margin",
+        )
+    return float(margin)
 
 
 def _scale(scale: ArrayLike) -> Vector:

@@ -20,6 +20,7 @@ class SmoothSystem:
     Attributes:
         curvature: (d + 1, p, p).
         samples: the rows inside `holds_in`: one set, or one per label. None where there are none.
+        rows: the place of each set's rows in the batch.
         holds_in, continues_in: (2, d) corners, infinite where nothing is claimed.
         action_box: (2, p − d).
         disturbance: (d + 1,) bounds on what is added to each function at run time.
@@ -59,6 +60,7 @@ class SmoothSystem:
             groups = [usable & (batch.action_indices == a) for a in range(len(batch.labels))]
         # A logged outcome may carry a disturbance as well as the error of its measurement.
         rest = self.curvature, input_error, logged + declared, self._slopes(factor)
+        self.rows = [np.flatnonzero(rows) for rows in groups]
         self.samples = [
             Samples(inputs[rows], outputs[rows], *rest) if rows.any() else None for rows in groups
         ]

@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 METHODS = "auto, local-model, cgrl, trust-region, lagrangian, exact, feedback, tube or fqi"
 
 
-@grouped(read=reading.log_reader, lipschitz=claims.constants)
+@grouped(read=reading.log_reader, claims_of=claims.for_log)
 def fit(
     read: Callable[[], "Batch"],
     output: options.Output,
-    lipschitz: "Lipschitz | None",
+    claims_of: claims.ClaimsOf | None,
     method: Annotated[str, option(f"One of {METHODS}.", "NAME")] = "auto",
     horizon: options.Horizon = None,
     gamma: options.Gamma = None,
@@ -43,7 +43,7 @@ def fit(
 ) -> None:
     """Fit an agent on a log, and save it.
 
-    With --dynamics and --reward, its plans come with a proved floor on their return.
+    With claims, declared or from --estimate, its plans come with a proved floor on their return.
 
     \b
     Example:
@@ -59,10 +59,11 @@ def fit(
         "confidence": confidence,
     }
     given = {name: value for name, value in settings.items() if value is not None}
-    if method == "fqi" and (lipschitz or given):
+    if method == "fqi" and (claims_of or given):
         raise ValueError("FQI takes no constants and makes no plan; leave those options out.")
-    agent = new_agent(method, horizon, gamma, lipschitz, seed, **given)
     batch, start = read(), time.perf_counter()
+    lipschitz = claims_of(batch) if claims_of else None
+    agent = new_agent(method, horizon, gamma, lipschitz, seed, **given)
     agent.fit(batch)
     seconds = time.perf_counter() - start
     agent.save(output)
@@ -74,6 +75,7 @@ def fit(
         "transitions": len(batch),
         "dropped": batch.dropped,
         "fit_seconds": seconds,
+        "margin": lipschitz and lipschitz.margin,
         "findings": agent.findings(),
     }
     lines = [f"Fitted {agent.method} on {batch!r} in {seconds:.2f} s; saved {output}"]
@@ -109,7 +111,16 @@ def plan(
     loaded = load_agent(agent)
     state = values.one_start(start, loaded.batch)
     found = loaded.plan(state, steps)
-    names = ("actions", "lower", "proved_by", "estimate", "optimal", "transitions", "lost")
+    names = (
+        "actions",
+        "lower",
+        "proved_by",
+        "estimate",
+        "optimal",
+        "transitions",
+        "lost",
+        "margin",
+    )
     result = {name: getattr(found, name) for name in (*names, "checked_all_pairs", "confidence")}
     if found.survival_chance is not None:
         result["survival_chance"] = found.survival_chance

@@ -1,17 +1,24 @@
 """The options that make a `Lipschitz`."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from minmax_agent.cli import values
-from minmax_agent.cli.options import option
+from minmax_agent.cli.options import grouped, option
 
 if TYPE_CHECKING:
     from minmax_agent.claims.lipschitz import Lipschitz
+    from minmax_agent.data.batch import Batch
+
+ClaimsOf = Callable[["Batch"], "Lipschitz"]
+Margin = Annotated[
+    float | None, option("Estimate the claims as this many times what the log shows; 2.", "M")
+]
 
 
-def constants(
+def declared(
     dynamics: Annotated[float | None, option("The dynamics' Lipschitz constant.", "L")] = None,
     reward: Annotated[float | None, option("The reward's Lipschitz constant.", "L")] = None,
     constants_of: Annotated[
@@ -47,9 +54,7 @@ def constants(
     reward_curvature: Annotated[
         str | None, option("Bounds on those of the reward, p x p.", "JSON|FILE")
     ] = None,
-) -> "Lipschitz | None":
-    from minmax_agent.claims.lipschitz import Lipschitz
-
+) -> dict[str, Any]:
     given: dict[str, Any] = {
         "dynamics": dynamics,
         "reward": reward,
@@ -66,15 +71,50 @@ def constants(
         "curvature": curvature and _nested("--curvature", curvature),
         "reward_curvature": reward_curvature and _nested("--reward-curvature", reward_curvature),
     }
-    claims = {} if constants_of is None else _declared(constants_of).claims()
-    claims |= {name: value for name, value in given.items() if value is not None}
+    claims = {} if constants_of is None else _of_environment(constants_of).claims()
+    return claims | {name: value for name, value in given.items() if value is not None}
+
+
+def _complete(claims: dict[str, Any]) -> "Lipschitz | None":
+    from minmax_agent.claims.lipschitz import Lipschitz
+
     kinds = {"dynamics", "slopes", "curvature"}, {"reward", "reward_curvature"}
     if claims and not all(kind & claims.keys() for kind in kinds):
         raise ValueError(
-            "A proof needs both constants; pass --dynamics and --reward, or --curvature and "
-            "--reward-curvature."
+            "A proof needs both constants; pass --estimate, --dynamics and --reward, or "
+            "--curvature and --reward-curvature."
         )
     return Lipschitz(**claims) if claims else None
+
+
+constants = grouped(claims=declared)(_complete)
+
+
+@grouped(claims=declared)
+def for_log(
+    claims: dict[str, Any],
+    estimate: Annotated[
+        bool, option("Estimate the claims from the log. Those given win.", None, "--estimate")
+    ] = False,
+    margin: Margin = None,
+) -> "ClaimsOf | None":
+    """What gives the claims for a batch, or None if no option asks for any."""
+    from minmax_agent.claims.lipschitz import Lipschitz
+
+    if not estimate and margin is None:
+        given = _complete(claims)
+        return None if given is None else lambda _: given
+    if in_units := sorted(claims.keys() & {"scale", "dynamics", "reward", "state_error"}):
+        raise ValueError(
+            f"--estimate chooses the scale, and with it the units of {', '.join(in_units)}; "
+            "pass one or the other."
+        )
+
+    def estimated(batch: "Batch") -> Lipschitz:
+        found = Lipschitz.estimate(batch) if margin is None else Lipschitz.estimate(batch, margin)
+        return Lipschitz(**found.claims() | claims)
+
+    return estimated
 
 
 def _nested(flag: str, text: str) -> Any:
@@ -87,7 +127,7 @@ def _nested(flag: str, text: str) -> Any:
         ) from None
 
 
-def _declared(name: str) -> "Lipschitz":
+def _of_environment(name: str) -> "Lipschitz":
     from minmax_agent.data.collecting import make_env
 
     with make_env(name) as env:

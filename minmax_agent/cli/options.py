@@ -32,17 +32,17 @@ Behaviour = Annotated[
 Epsilon = Annotated[float, option("The share of the policy's actions to replace at random.", "E")]
 
 
-def grouped(**builders: Callable[..., Any]) -> Callable[[Callable[..., None]], Callable[..., None]]:
+def grouped(**builders: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Replace each named parameter of a command by those of the function that builds its value."""
 
-    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         groups = {name: inspect.signature(build).parameters for name, build in builders.items()}
 
         @wraps(command)
-        def expanded(**given: Any) -> None:
+        def expanded(**given: Any) -> Any:
             for name, build in builders.items():
                 given[name] = build(**{key: given.pop(key) for key in groups[name]})
-            command(**given)
+            return command(**given)
 
         parameters = [
             part.replace(kind=inspect.Parameter.KEYWORD_ONLY)

@@ -17,17 +17,17 @@ if TYPE_CHECKING:
     from minmax_agent.data.batch import Batch
 
 
-@grouped(read=reading.log_reader, lipschitz=claims.constants)
+@grouped(read=reading.log_reader, claims_of=claims.for_log)
 def bound(
     read: Callable[[], "Batch"],
     start: Annotated[str, option("The state to play from.", "X,X")],
     actions: Annotated[
         str, option("The sequence: the log's labels, or vectors as 'X,X;X,X'.", "A,A")
     ],
-    lipschitz: "Lipschitz | None",
+    claims_of: claims.ClaimsOf | None,
     method: Annotated[
-        str, option("trust-region, cgrl, lagrangian, exact or tube.", "NAME")
-    ] = "trust-region",
+        str, option("auto, trust-region, cgrl, lagrangian, exact or tube.", "NAME")
+    ] = "auto",
     gamma: options.Gamma = None,
     solver_seconds: Annotated[float | None, option("A solver's time limit.", "S")] = None,
     as_json: options.AsJson = False,
@@ -40,22 +40,24 @@ def bound(
     """
     from minmax_agent.bounds.sequences.returns import bound_return
 
-    if lipschitz is None:
+    if claims_of is None:
         raise ValueError(
-            "A proof needs both constants; pass --dynamics and --reward, or other claims."
+            "A proof needs both constants; pass --dynamics and --reward, or --estimate."
         )
     batch = read()
     state, sequence = values.one_start(start, batch), values.actions(actions, batch)
+    lipschitz = claims_of(batch)
     bounds = bound_return(
         batch, state, sequence, lipschitz, method, gamma=gamma, time_limit=solver_seconds
     )
-    show(asdict(bounds), f"{bounds}\n  assuming    {lipschitz}", as_json)
+    declared = "" if bounds.margin else f"\n  assuming    {lipschitz.summary}"
+    show(asdict(bounds), f"{bounds}{declared}", as_json)
 
 
-@grouped(read=reading.log_reader, lipschitz=claims.constants)
+@grouped(read=reading.log_reader, claims_of=claims.for_log)
 def evaluate(
     read: Callable[[], "Batch"],
-    lipschitz: "Lipschitz | None",
+    claims_of: claims.ClaimsOf | None,
     policy: Annotated[
         list[str] | None, option("A saved agent, or module:function. Repeat it to rank.", "POLICY")
     ] = None,
@@ -83,8 +85,8 @@ def evaluate(
 ) -> None:
     """Estimate policies' returns from a log alone, and rank them.
 
-    With --dynamics and --reward it also proves bounds. A feedback policy that holds no proof gets
-    them for its table on cells.
+    With claims, declared or from --estimate, it also proves bounds. A feedback policy that holds
+    no proof gets them for its table on cells.
 
     \b
     Example:
@@ -94,11 +96,12 @@ def evaluate(
 
     if not policy and not actions:
         raise ValueError("There is nothing to evaluate; pass --policy or --actions.")
-    if table is not None and not (lipschitz and policy):
+    if table is not None and not (claims_of and policy):
         raise ValueError("--table copies a policy, to prove bounds; pass --policy and constants.")
     options.check_outputs(force, table, plot)
     options.check_picture(plot)
     batch = read()
+    lipschitz = claims_of(batch) if claims_of else None
     named: dict[str, Any] = {text: values.policy(text) for text in policy or []}
     named |= {text: values.actions(text, batch) for text in actions or []}
     ranking = rank_offline(
@@ -116,6 +119,7 @@ def evaluate(
     best = ranking[ranking.best]
     result = {name: getattr(best, name) for name in ("method", "model", "horizon", "gamma")}
     result |= {"logging": ranking.logging._asdict(), "rows": ranking.rows}
+    result |= {"margin": lipschitz and lipschitz.margin}
     alone = f"{best}\n  gain      {ranking.from_logging[ranking.best]} over the logging policy"
     show(result, alone if len(named) == 1 else repr(ranking), as_json)
     if plot is not None:

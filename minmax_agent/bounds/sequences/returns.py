@@ -11,9 +11,11 @@ from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.sequences.prover import METHODS, TIME_LIMIT, Proof, Prover, check_reach
 from minmax_agent.bounds.tubes.sequences import sequence_tube
 from minmax_agent.claims.consistency import SAMPLED, checked_premises
+from minmax_agent.claims.declared import check_lipschitz
 from minmax_agent.claims.horizon import return_range
 from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.claims.premises import Premises
+from minmax_agent.claims.printing import estimated
 from minmax_agent.claims.smooth import SmoothSystem
 from minmax_agent.data.batch import Batch, check_batch
 from minmax_agent.errors import OptionError
@@ -41,6 +43,7 @@ class Bounds:
         worst_case: for "exact", the worst trajectory found, if any.
         lost: at which step and why the proof gives way to `reward_range`, or None.
         checked_all_pairs: false if the claims were tested on a sample of the pairs of rows.
+        margin: that of `Lipschitz.estimate`, if the proofs rest on estimated claims.
         confidence: 1, since no method that bounds a sequence takes random `noise`.
     """
 
@@ -52,6 +55,7 @@ class Bounds:
     worst_case: Trajectory | None
     lost: str | None
     checked_all_pairs: bool
+    margin: float | None
 
     @property
     def confidence(self) -> float:
@@ -75,6 +79,8 @@ class Bounds:
             lines.append("  solver      stopped early: the bounds hold, and may be loose")
         if self.lost:
             lines.append(f"  lost        {self.lost}")
+        if self.margin is not None:
+            lines.append(f"  assuming    {estimated(self.margin)}")
         if not self.checked_all_pairs:
             lines.append(f"  checked     {SAMPLED}")
         return "\n".join(lines)
@@ -85,7 +91,7 @@ def bound_return(
     x0: ArrayLike,
     actions: ArrayLike,
     lipschitz: Lipschitz,
-    method: str = "trust-region",
+    method: str = "auto",
     *,
     gamma: float | None = None,
     time_limit: float | None = None,
@@ -95,11 +101,14 @@ def bound_return(
     Args:
         actions: (T,) labels of the batch or, for "tube", (T, k) points of a `Box`.
         method: "cgrl", "trust-region", "lagrangian" or "exact", each as tight as the one before;
-            or "tube", which rests on `curvature` and `reward_curvature`.
+            or "tube", which rests on `curvature` and `reward_curvature`. "auto" is "tube" given
+            both of those, and otherwise "trust-region".
         gamma: the discount, 1 by default.
         time_limit: the seconds that a solver may spend on each of the two bounds, 20 by default.
     """
-    check_choice("method", method, (*METHODS, "tube"))
+    check_lipschitz(lipschitz)
+    if check_choice("method", method, ("auto", *METHODS, "tube")) == "auto":
+        method = "tube" if lipschitz.curvature and lipschitz.reward_curvature else "trust-region"
     check_batch(batch)
     states, _ = batch.to_states(x0, "x0")
     if len(states) > 1:
@@ -144,7 +153,7 @@ def sequence_bounds(
         states = np.vstack([state, low.path.states[1:] * premises.scale])
         worst_case = Trajectory(states, low.path.rewards, low.path.total)
     solved = low.complete and high.complete, worst_case
-    caveats = prover.lost or None, premises.checked_all_pairs
+    caveats = prover.lost or None, premises.checked_all_pairs, premises.lipschitz.margin
     return Bounds(lower, upper, low.method, high.method, *solved, *caveats)
 
 
@@ -158,7 +167,7 @@ def _tube_bounds(
         "nothing" if math.isinf(bound) else "reward_range" if bound == trivial else "tube"
         for bound, trivial in ((tube.lower, floor), (tube.upper, ceiling))
     )
-    caveats = tube.lost, premises.checked_all_pairs
+    caveats = tube.lost, premises.checked_all_pairs, premises.lipschitz.margin
     return Bounds(tube.lower, tube.upper, low, high, True, None, *caveats)
 
 
@@ -175,8 +184,8 @@ def _ordered(premises: Premises, lower: float, upper: float, steps: int) -> tupl
     size = premises.reward_size + premises.step.reward.slope * premises.state_size
     if lower - upper > 1e-8 * steps * size:
         raise OptionError(
-            f"The data contradict {premises.lipschitz}: it would prove a return of at least "
-            f"{lower:.6g} and at most {upper:.6g}. Raise dynamics, or declare a state_error.",
+            f"The data contradict {premises.lipschitz.summary}: it would prove a return of at "
+            f"least {lower:.6g} and at most {upper:.6g}. Raise dynamics, or declare a state_error.",
             "dynamics",
             "state_error",
         )

@@ -45,9 +45,11 @@ def prove(
 
 def caveats(task: EvaluationTask, lipschitz: Lipschitz | None) -> tuple[str, ...]:
     """Check the claims against the batch, and return what the proofs then rest on."""
-    if lipschitz is None or checked_premises(task.batch, lipschitz).checked_all_pairs:
+    if lipschitz is None:
         return ()
-    return (f"the claims were checked {SAMPLED}",)
+    notes = (f"the proofs rest on {lipschitz.summary}",) * (lipschitz.margin is not None)
+    sampled = not checked_premises(task.batch, lipschitz).checked_all_pairs
+    return notes + (f"the claims were checked {SAMPLED}",) * sampled
 
 
 def _of_sequences(

@@ -1,0 +1,1 @@
+"""Claims proposed from a log alone. Nothing here is a proof."""
