@@ -53,7 +53,7 @@ def missed_ends(action: ActionRows, unmarked: Flags, starts: KDTree) -> Ints:
         np.linalg.norm(moves, axis=1),
     )
     if len(rows) <= 2 * design.shape[1]:
-        return rows[:0]
+        return action.rows[:0]
     misses = lengths
     for _ in range(2):  # each fit leaves out the fifth that the last one missed most
         usual = sample(np.flatnonzero(misses <= np.quantile(misses, 0.8)), _FITTED)

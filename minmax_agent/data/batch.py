@@ -1,7 +1,6 @@
 """The validated, frozen set of transitions that everything else starts from."""
 
 import json
-import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minmax_agent.arguments import as_numbers, as_states, check_count, check_finite, check_size
+from minmax_agent.arguments import as_numbers, as_states, check_count
 from minmax_agent.arrays import Array, Flags, Floats, Ints
-from minmax_agent.data import spaces
+from minmax_agent.data import spaces, validation
 from minmax_agent.data.actions import action_rows, finite_bounds, join_actions, settle_actions
 from minmax_agent.data.columns import listing
 from minmax_agent.data.grouping import deal
 from minmax_agent.data.labels import find_labels, index_labels
 from minmax_agent.data.masks import Masks, allowed_labels, join_masks, logged_masks
-from minmax_agent.data.rounding import Rounding, dtype_rounding
+from minmax_agent.data.rounding import Rounding
 from minmax_agent.data.spaces import Space
 from minmax_agent.data.words import Words, joined_words, recoded, to_codes, to_words
 from minmax_agent.runtime.files import PathLike, as_path, write_archive
@@ -104,8 +103,8 @@ class Batch:
         roles: Mapping[str, tuple[str, ...]] | None = None,
     ) -> None:
         spaces.check_spaces(observation_space, action_space)
-        given = _stack("observations", observations, observation_space)
-        following = _stack("next_observations", next_observations, observation_space)
+        given = validation.as_stack("observations", observations, observation_space)
+        following = validation.as_stack("next_observations", next_observations, observation_space)
         if given.ndim == 0 or given.size == 0:
             raise ValueError(
                 f"observations has shape {given.shape}, so the batch is empty; "
@@ -117,19 +116,21 @@ class Batch:
                 "pass one next observation of the same shape per row."
             )
         count = len(given)
-        states = _as_floats(given).reshape(count, -1)
-        next_states = _as_floats(following).reshape(count, -1)
-        payoffs = _as_floats(_column("rewards", as_numbers("rewards", rewards), count))
+        states = validation.as_floats(given).reshape(count, -1)
+        next_states = validation.as_floats(following).reshape(count, -1)
+        payoffs = validation.as_floats(
+            validation.as_column("rewards", as_numbers("rewards", rewards), count)
+        )
         choices, action_space = settle_actions(
             actions, action_space, count, np.max(rounding[2], initial=0)
         )
         continuous = choices.ndim == 2 and choices.dtype.kind == "f"
-        ended = _flags("terminated", terminated, count)
+        ended = validation.as_flags("terminated", terminated, count)
 
-        _check_values(states, payoffs, next_states, ended)
+        validation.check_values(states, payoffs, next_states, ended)
         if observation_space is not None:
-            _check_labelled(observation_space, states, next_states)
-            observation_shape = _space_shape(observation_space)
+            validation.check_labelled(observation_space, states, next_states)
+            observation_shape = validation.space_shape(observation_space)
         self.__setstate__(
             {
                 "observations": states,
@@ -137,14 +138,18 @@ class Batch:
                 "rewards": payoffs,
                 "next_observations": next_states,
                 "terminated": ended,
-                "truncated": _flags("truncated", truncated, count) & ~ended,
+                "truncated": validation.as_flags("truncated", truncated, count) & ~ended,
                 "observation_space": observation_space,
                 "action_space": action_space,
                 "continuous": continuous,
-                "action_probabilities": _probabilities(action_probabilities, count, continuous),
-                "observation_shape": _shape(given, observation_shape),
-                "precision": _precision(precision, observation_space, states, next_states, payoffs),
-                "rounding": _rounding(
+                "action_probabilities": validation.as_probabilities(
+                    action_probabilities, count, continuous
+                ),
+                "observation_shape": validation.as_shape(given, observation_shape),
+                "precision": validation.as_precision(
+                    precision, observation_space, states, next_states, payoffs
+                ),
+                "rounding": validation.as_rounding(
                     rounding, states, np.asarray(actions) if continuous else None
                 ),
                 "dropped": check_count("dropped", dropped, least=0),
@@ -199,7 +204,7 @@ class Batch:
             ) from None
         chances = self.action_probabilities
         return Batch(
-            *(getattr(self, name)[chosen] for name in COLUMNS),
+            **{name: getattr(self, name)[chosen] for name in COLUMNS},
             observation_space=self.observation_space,
             action_space=self.action_space,
             action_masks=self._masks and self._masks.take(chosen),
@@ -227,7 +232,9 @@ class Batch:
             raise ValueError(f"batches have {widths} state coordinates; join those of one system.")
         shapes = {part.observation_shape for part in parts}
         of_states, of_rewards = zip(*(part.precision for part in parts), strict=True)
-        columns = {name: [getattr(part, name) for part in parts] for name in COLUMNS}
+        columns: dict[str, Any] = {
+            name: [getattr(part, name) for part in parts] for name in COLUMNS
+        }
         words = joined_words([part.words for part in parts])
         for name in ("observations", "next_observations"):
             columns[name] = [recoded(getattr(part, name), part.words, words) for part in parts]
@@ -238,11 +245,12 @@ class Batch:
         if any(part._masks for part in parts):
             masks = join_masks([(part._masks, part.labels, len(part)) for part in parts])
         chances = [found for part in parts if (found := part.action_probabilities) is not None]
+        joined: dict[str, Any] = {name: np.concatenate(arrays) for name, arrays in columns.items()}
         errors = [part.rounding for part in parts]
         return Batch(
             actions=actions,
-            **{name: np.concatenate(arrays) for name, arrays in columns.items()},
-            observation_space=_shared_space([part.observation_space for part in parts]),
+            **joined,
+            observation_space=validation.shared_space([part.observation_space for part in parts]),
             action_space=action_space,
             action_masks=masks,
             action_probabilities=np.concatenate(chances) if len(chances) == len(parts) else None,
@@ -251,7 +259,10 @@ class Batch:
             rounding=(
                 np.max([error.states for error in errors], axis=0),
                 max(error.rewards for error in errors),
-                np.max([error.actions for error in errors if error.actions.size] or [0], axis=0),
+                np.max(
+                    [error.actions for error in errors if error.actions.size] or [np.zeros(1)],
+                    axis=0,
+                ),
             ),
             words=words,
             dropped=sum(part.dropped for part in parts),
@@ -281,7 +292,8 @@ class Batch:
     @staticmethod
     def from_frame(frame: Any, **options: Any) -> "Batch":
         """Read a pandas, Polars or Arrow frame, or a mapping of columns, as `read_batch` would."""
-        from minmax_agent.data.tables import frame_table, table_log
+        from minmax_agent.data.parsing import table_log
+        from minmax_agent.data.tables import frame_table
 
         return _read(lambda given: table_log(frame_table(frame, given), given), options)
 
@@ -346,8 +358,7 @@ class Batch:
                 for name, space in zip(_SPACES, (observation_space, action_space), strict=True)
             }
             return Batch(
-                *(arrays[name] for name in COLUMNS),
-                **declared,
+                **declared | {name: arrays[name] for name in COLUMNS},
                 action_masks=masks,
                 action_probabilities=arrays.get("action_probabilities"),
                 observation_shape=tuple(arrays["observation_shape"].ravel().tolist()),
@@ -505,143 +516,3 @@ def _read(reader: Callable[["ReadOptions"], "Log"], given: dict[str, Any]) -> Ba
 
     options = ReadOptions(**given)
     return Batch(**transitions(reader(options), options))
-
-
-def _stack(name: str, values: Any, space: "Space | None") -> Array:
-    if space is not None:
-        return spaces.flatten(space, values, name)[0]
-    if isinstance(values[0] if isinstance(values, list) and values else values, Mapping):
-        raise ValueError(f"{name} has named parts; pass their Dict as observation_space.")
-    return as_numbers(name, values)
-
-
-def _space_shape(space: Space) -> tuple[int, ...]:
-    return () if spaces.kind(space) == "Discrete" else space.shape or (spaces.width(space),)
-
-
-def _shared_space(declared: list["Space | None"]) -> "Space | None":
-    """The observation space of joined batches. Arrays need none, so theirs may differ."""
-    given = [space for space in declared if space is not None]
-    if all(space.shape is not None for space in given):
-        return given[0] if given and all(space == given[0] for space in declared) else None
-    layouts = {str([(k, leaf.shape) for k, leaf in spaces.leaves(space)]) for space in given}
-    if len(layouts) > 1:
-        raise ValueError(f"batches have the observation spaces {given}; join those of one system.")
-    return given[0]
-
-
-def _check_labelled(space: Space, states: Array, next_states: Array) -> None:
-    """Only labels are held to their space, since environments often leave their own `Box`."""
-    labelled = spaces.discrete_coordinates(space)
-    low, high = (corner[labelled] for corner in spaces.limits(space))
-    for name, rows in (("observations", states), ("next_observations", next_states)):
-        values = rows[:, labelled]
-        for row in np.flatnonzero(((values < low) | (values > high) | (values % 1 > 0)).any(1))[:1]:
-            raise ValueError(
-                f"{name} holds {rows[row].tolist()} in row {row}, which lies outside {space}; "
-                "repair that row, or pass the space that it came from."
-            )
-
-
-def _probabilities(values: ArrayLike | None, count: int, densities: bool) -> Floats | None:
-    if values is None:
-        return None
-    name = "action_probabilities"
-    chances = _column(name, as_numbers(name, values), count).astype(np.float64)
-    most = np.finfo(np.float64).max if densities else 1 + 1e-6  # a float32 softmax may pass 1
-    for row in np.flatnonzero(~((chances > 0) & (chances <= most)))[:1]:
-        raise ValueError(
-            f"{name} holds {chances[row]} in row {row}; pass the chance of the logged action, "
-            "above 0 and at most 1, and not its logarithm."
-        )
-    return chances
-
-
-def _rounding(declared: Any, states: Array, actions: Array | None) -> Rounding:
-    sizes = states.shape[1], 1, 0 if actions is None else actions[0].size
-    try:
-        errors = [
-            np.array(np.broadcast_to(error if np.size(error) else 0, size), dtype=np.float64)
-            if size
-            else np.zeros(0)
-            for error, size in zip(declared, sizes, strict=True)
-        ]
-    except (TypeError, ValueError):
-        errors = [np.full(1, np.nan)]
-    if not all(((error >= 0) & (error < np.inf)).all() for error in errors):
-        raise ValueError(
-            f"rounding is {declared!r}; pass the largest errors of states, rewards and actions, "
-            "each one number of at least 0, or one per coordinate."
-        )
-    if actions is not None:  # they are kept as float64, which forgets a narrower dtype
-        errors[2] += dtype_rounding(actions) * np.abs(actions).max(axis=0).ravel().astype(float)
-    return Rounding(errors[0], float(errors[1][0]), errors[2])
-
-
-def _as_floats(values: Array) -> Array:
-    dtype = values.dtype.newbyteorder("=") if dtype_rounding(values) else np.dtype(np.float64)
-    return np.array(values, dtype=dtype, order="C")
-
-
-def _check_values(states: Array, rewards: Array, next_states: Array, ended: Flags) -> None:
-    check_finite("observations", states)
-    check_finite("rewards", rewards)
-    fix = "repair or drop that row (only a terminated transition may lack it, as NaN)"
-    if not ended.any():
-        return check_finite("next_observations", next_states, fix)
-    # The permitted NaNs are set aside in place, since a copy of a large batch is slow.
-    rows = np.flatnonzero(ended)
-    finals = next_states[rows]
-    next_states[rows] = np.where(np.isnan(finals), 0, finals)
-    check_finite("next_observations", next_states, fix)
-    next_states[rows] = finals
-
-
-def _shape(given: Array, declared: tuple[int, ...] | None) -> tuple[int, ...]:
-    if declared is None:
-        return given.shape[1:] or (() if given.dtype.kind in "iu" else (1,))
-    shape = tuple(check_count("observation_shape", size) for size in np.atleast_1d(declared))
-    if math.prod(shape) != given[0].size:
-        raise ValueError(
-            f"observation_shape is {declared}, but an observation has {given[0].size} "
-            "coordinates; pass a shape of that size."
-        )
-    return shape
-
-
-def _precision(
-    declared: tuple[float, float],
-    space: "Space | None",
-    states: Array,
-    next_states: Array,
-    rewards: Array,
-) -> tuple[float, float]:
-    if np.shape(declared) != (2,):
-        raise ValueError(f"precision is {declared!r}; pass a pair, for states and for rewards.")
-    of_states, of_rewards = (check_size("precision", share) for share in declared)
-    if space is not None and space.shape is None:  # parts side by side have lost their dtypes
-        parts = (np.empty(0, leaf.dtype) for _, leaf in spaces.leaves(space))
-        of_states = max(of_states, *map(dtype_rounding, parts))
-    return (
-        max(of_states, dtype_rounding(states), dtype_rounding(next_states)),
-        max(of_rewards, dtype_rounding(rewards)),
-    )
-
-
-def _column(name: str, values: Array, count: int) -> Array:
-    if values.shape not in ((count,), (count, 1)):
-        raise ValueError(
-            f"{name} has shape {values.shape}, but observations has {count} rows; "
-            "pass one value per row."
-        )
-    return values.reshape(count)
-
-
-def _flags(name: str, values: ArrayLike | None, count: int) -> Flags:
-    if values is None:
-        return np.zeros(count, dtype=bool)
-    column = _column(name, as_numbers(name, values), count)
-    odd = np.flatnonzero((column != 0) & (column != 1))
-    if odd.size:
-        raise ValueError(f"{name} holds {column[odd[0]]} in row {odd[0]}; pass True or False.")
-    return column.astype(bool)

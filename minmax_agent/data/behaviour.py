@@ -117,4 +117,5 @@ class Behaviour:
         if not player.deterministic:
             played = (self.labels.reshape(1, len(self.labels), -1) == rows[:, None]).all(axis=2)
             own = player.probabilities[played]
-        return (1 - self.epsilon) * own + self.epsilon * self._uniform_chances(rows, masks)
+        uniform = self._uniform_chances(rows, masks)
+        return np.asarray((1 - self.epsilon) * own + self.epsilon * uniform)

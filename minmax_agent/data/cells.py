@@ -110,15 +110,23 @@ def are_words(cells: Array) -> bool:
     return 2 * sum(votes) > len(votes)
 
 
-def masks(cells: Array) -> Floats:
-    """Return (n, m) flags, from flags or from lists of the allowed actions' numbers."""
+def masks(cells: Array, words: list[str]) -> Floats:
+    """Return (n, m) flags, from flags or from lists of the allowed actions: numbers, or `words`."""
     with suppress(BadCell):
         found = numbers(cells).reshape(len(cells), -1)
         known = found[~np.isnan(found).all(axis=1)]
         both = known.shape[1] == 2 and (known == (0, 1)).all()  # as a mask, this would be no choice
         if np.isin(known, (0, 1)).all() and not (both and known.size):
             return found
-    fix = "write one flag for each action, or a list of the allowed actions' numbers"
+    if words:
+        listed = (
+            re.split("[,;|]", cell) if isinstance(cell, str) else np.ravel(cell) for cell in cells
+        )
+        named = [{str(item).strip(" []()'\"") for item in items} for items in listed]
+        return np.array([[word in allowed for word in words] for allowed in named], dtype=float)
+    fix = (
+        "write a flag for each action, list the allowed ones, or pass columns={'action_masks': []}"
+    )
     lists = _each(cells.tolist(), _allowed, fix)
     found = np.zeros((len(lists), max(max(allowed, default=0) + 1 for allowed in lists)))
     for row, allowed in enumerate(lists):
@@ -163,12 +171,12 @@ def _distinct(texts: list[str]) -> tuple[list[str], Ints]:
     return list(codes), np.fromiter(map(codes.__getitem__, texts), np.int64, len(texts))
 
 
-def _is_blank(cell: object) -> bool:
+def _is_blank(cell: Any) -> bool:
     return (
         not isinstance(cell, list | tuple)
         and np.ndim(cell) == 0
         and str(cell).strip().casefold() in _BLANKS
-    )  # type: ignore[arg-type]
+    )
 
 
 def _is_numeric(text: str, decimal: str) -> bool:

@@ -96,7 +96,7 @@ def collect(
     stream = _vector_steps(env, play, seed) if isinstance(env, VectorEnv) else run(env, play, seed)
     with _fresh_observations(env):
         log = sorted(track(islice(stream, steps), "Collecting", steps), key=attrgetter("source"))
-    return _as_batch(env, Step(*zip(*log, strict=True)))  # type: ignore[arg-type]
+    return _as_batch(env, Step(*zip(*log, strict=True)))
 
 
 def make_env(name: str, **options: Any) -> gym.Env[Any, Any]:
@@ -226,7 +226,7 @@ def _as_batch(env: Environment, columns: Any) -> Batch:
     observations, actions, *others = map(np.array, columns[:6])
     # These are the very actions that were played, so their dtype left no error.
     actions = actions.astype(np.float64)
-    return Batch(observations, actions, *others, observation_space, action_space, **extras)  # type: ignore[arg-type,misc]
+    return Batch(observations, actions, *others, observation_space, action_space, **extras)  # type: ignore[arg-type,call-arg]
 
 
 def _trials(space: Space, states: ArrayLike, actions: Any, play: Behaviour) -> tuple[Array, Array]:

@@ -39,7 +39,7 @@ def transitions(log: Log, options: ReadOptions) -> dict[str, Any]:
     paired = log.next_observations is not None
     log = _own_actions(log, options)
     breaks = _find_breaks(log, options)
-    complete = breaks.closes[:-1].any() or log.done is not None or log.flags("bare").any()
+    complete = log.done is not None or bool(breaks.closes[:-1].any() or log.flags("bare").any())
     log, following, breaks = _pair_states(log, breaks)
     if not options.settles_ends:
         _check_unused(log, breaks, complete, None, options)

@@ -13,8 +13,9 @@ from minmax_agent.data.columns import FLAG_ROLES, NEXT_ROLES, Roles, find_roles,
 from minmax_agent.data.labels import join_labels
 from minmax_agent.data.log import Log
 from minmax_agent.data.options import ReadOptions
+from minmax_agent.data.parsing import table_log
 from minmax_agent.data.rounding import dtype_rounding
-from minmax_agent.data.tables import Table, as_cells, in_space_order, named_leaves, table_log
+from minmax_agent.data.tables import Table, as_cells, in_space_order, named_leaves
 
 _Part: TypeAlias = dict[tuple[str, str], Array]  # one record's columns, by role and name
 
@@ -100,6 +101,8 @@ def _steps(
                 values = np.append(np.full(count, role.startswith("not_")), values)[1:]
             elif len(values) == 1 and role in ("episode", "stream", *FLAG_ROLES):
                 values = values.repeat(count)
+            if role.endswith("action_masks"):  # lists of allowed actions differ in length
+                values = np.fromiter(values, dtype=object)
             if len(values) == count + 1 and role in NEXT_ROLES:
                 if NEXT_ROLES[role] not in roles:
                     part[NEXT_ROLES[role], name] = values[1:]
@@ -137,7 +140,8 @@ def _of(part: _Part, role: str) -> list[Array]:
 
 def _runs(parts: list[_Part]) -> Array:
     """Number the records, so that those which carry on one episode have the same number."""
-    runs, latest = np.arange(len(parts)), {}
+    runs = np.arange(len(parts))
+    latest: dict[str, int] = {}
     for number, part in enumerate(parts):
         keys = _of(part, "episode")
         if keys and _of(part, "step"):

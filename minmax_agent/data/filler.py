@@ -93,7 +93,7 @@ def _after_ends(log: Log) -> Flags:
     if not (ended & ~lasts).any():
         return np.zeros(len(log), dtype=bool)
     first, last = _spans(lasts)
-    earlier = np.cumsum(ended) - ended
+    earlier: Ints = np.cumsum(ended) - ended
     tails = (earlier > earlier[first]) & ~log.flags("bare")
     rows = np.flatnonzero(tails)
 

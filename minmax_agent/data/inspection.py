@@ -137,7 +137,8 @@ def inspect_batch(batch: Batch, least_constants: Constants) -> Inspection:
         actions.append({"label": label, "count": len(rows), **_gaps(action, scaled)})
         pairs += steep_pairs(action, batch, jumps, blur, 2 * reward_error)
         missed += jumps.tolist()
-    returns, head = batch.episode_returns, batch[: max(2, _CONSTANT_CELLS // batch.width)]
+    returns = batch.episode_returns
+    head = batch if batch.continuous else batch[: max(2, _CONSTANT_CELLS // batch.width)]
     columns = zip(raw.min(axis=0), centre[own], raw.max(axis=0), spread[own], strict=True)
     return Inspection(
         transitions=len(batch),

@@ -78,5 +78,5 @@ def _restarts(source: Any, buffer: Any, rows: Ints) -> Flags:
     everywhere: Flags = dones.all(axis=1)
     if 2 * everywhere.sum() > dones.any(axis=1).sum():  # they end together anyway, or there is one
         since = getattr(source, "num_timesteps", -buffer.n_envs) // buffer.n_envs
-        return everywhere & (np.arange(len(rows))[::-1] == since)
+        everywhere &= np.arange(len(rows))[::-1] == since
     return everywhere

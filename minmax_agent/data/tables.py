@@ -1,40 +1,25 @@
-"""Named columns, from a file or a data frame, as a log."""
+"""Named columns, from a file or a data frame."""
 
-import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from minmax_agent.arguments import MAX_MAGNITUDE
-from minmax_agent.arrays import Array, Flags, Floats
-from minmax_agent.data import cells, spaces, unused
+from minmax_agent.arrays import Array
+from minmax_agent.data import spaces
 from minmax_agent.data.columns import (
-    FLAG_ROLES,
-    KEY_ROLES,
-    NEXT_ROLES,
-    OPPOSITES,
     Roles,
     find_roles,
-    is_switched_off,
     plain_name,
-    role_names,
     used_columns,
 )
-from minmax_agent.data.log import Log, any_per_row, combine_keys
 from minmax_agent.data.options import ReadOptions
-from minmax_agent.data.rounding import column_rounding, dtype_rounding
-from minmax_agent.errors import OptionError
-from minmax_agent.runtime.memory import require_memory
 
 COPIES = 5  # how many times a log's numbers stand in memory, at most, on the way to a batch
-
-_STATES = ("observations", "next_observations")
-_MASKS = ("action_masks", "next_action_masks")
+HEAD = 500  # rows of an unused column that are looked at first
 
 
 @dataclass(frozen=True)
@@ -44,7 +29,7 @@ class Table:
     Attributes:
         values: (n, ...) cells of any dtype, for the columns that have a role, by column number.
         fetch: gives the cells of another column for a role, or without a role at least its first
-            `unused.HEAD`; None if it has no row per step.
+            `HEAD`; None if it has no row per step.
         place: names a row, such as "line 7".
         decimal: the decimal marks that text may use.
         printed: by column, the coarsest unit of a last digit in its text.
@@ -68,7 +53,7 @@ class Table:
     def spare(self, index: int, role: str | None) -> Array | None:
         """An unused column, or without a `role` its first rows, if it has a row for each step."""
         found = self.fetch(index, role)
-        count = len(self) if role else min(len(self), unused.HEAD)
+        count = len(self) if role else min(len(self), HEAD)
         if (
             found is None
             or not found.ndim
@@ -106,7 +91,7 @@ def frame_table(frame: Any, options: ReadOptions, source: str = "frame") -> Tabl
     def fetch(index: int, role: str | None) -> Array:
         column = leaves[index][1]
         long = role is None and np.iterable(column) and hasattr(column, "__getitem__")
-        return as_cells(getattr(column, "iloc", column)[: unused.HEAD] if long else column)
+        return as_cells(getattr(column, "iloc", column)[:HEAD] if long else column)
 
     return Table(
         source, names, roles, {i: as_cells(leaves[i][1]) for i in used_columns(roles)}, fetch
@@ -151,342 +136,3 @@ def in_space_order(names: Sequence[str], space: Any) -> list[int]:
             return list(range(len(names)))
         parts.append(paths.index(max(found, key=len)))
     return sorted(range(len(names)), key=parts.__getitem__)
-
-
-def table_log(table: Table, options: ReadOptions) -> Log:
-    """Return the log in `table`, naming the place of the first cell that cannot be used."""
-    _check_size(table)
-    table = _with_roles_from_values(table, options)
-    words, coded = _code_words(table)
-    read = {
-        OPPOSITES.get(role, role): {
-            i: coded[i] if i in coded else _read(table, role, i) for i in indices
-        }
-        for role, indices in table.roles.items()
-    }
-
-    def joined(role: str) -> Any:
-        return _side_by_side([*read[role].values()]) if role in read else None
-
-    def cite(row: int, role: str) -> str:
-        blank = (i for i, values in read[role].items() if _blank(values[row : row + 1]).any())
-        return table.cite(row, next(blank, next(iter(read[role]))))
-
-    observations, actions, rewards = map(joined, ("observations", "actions", "rewards"))
-    bare = np.isnan(rewards)
-    bare[bare] = ~any_per_row(~cells.blank_labels(actions[bare], loosely=True))
-    marks = {role: joined(role) == 1 for role in FLAG_ROLES if role in read}
-    _check_filled(table, read, bare, ~marks.get("valid", np.True_), options)
-    if "terminated" in marks and _ends_as_d3rlpy(table):
-        marks["terminated"] &= marks["done"]
-    following = joined("next_observations")
-    if following is not None:
-        following = _shaped_like(observations, following, table)
-        _check_whole_or_absent(following, cite)
-    masks = [np.nan_to_num(joined(role)) for role in _MASKS if role in read]
-    size = max((part.shape[1] for part in masks), default=0)  # lists may end at different actions
-    extras: Any = dict(
-        zip(_MASKS, (np.pad(m, ((0, 0), (0, size - m.shape[1]))) for m in masks), strict=False)
-    )
-    log = Log(
-        observations,
-        actions,
-        rewards,
-        cite,
-        following,
-        episodes=combine_keys([*read.get("episode", {}).values()]),
-        streams=combine_keys([*read.get("stream", {}).values()]),
-        steps=joined("step"),
-        bare=bare,
-        action_probabilities=_of_logged_actions(joined("action_probabilities"), actions),
-        source=table.source,
-        words=words,
-        roles=role_names(table.roles, table.names),
-        described=_errors(table, read, options.exact),
-        **marks | extras,
-    )
-    return _with_unused(_usable_probabilities(log, options), table, options)
-
-
-def _check_size(table: Table) -> None:
-    shapes = {table.names[index]: values.shape for index, values in table.values.items()}
-    if len({shape[:1] for shape in shapes.values()}) > 1 or () in shapes.values():
-        raise ValueError(f"{table.source} has the shapes {shapes}; give each one row per step.")
-    if not all(sizes := list(map(math.prod, shapes.values()))):
-        raise ValueError(f"{table.source} holds no steps; pass a log with at least one.")
-    require_memory((COPIES - 1) * 8 * sum(sizes), f"Reading {table.source}", "split it")
-
-
-def _with_roles_from_values(table: Table, options: ReadOptions) -> Table:
-    """Settle the roles that names alone do not: `t` may hold dates, and `mask` one flag or many."""
-    roles, values = dict(table.roles), dict(table.values)
-    for role in ("step", "action_probabilities"):
-        if role in roles and (role == "step" or not options.names(role)):
-            try:
-                cells.numbers(
-                    values[roles[role][0]][: 1 if role == "step" else None], table.decimal
-                )
-            except cells.BadCell:
-                del roles[role]
-    for role in _STATES:
-        if role in roles:
-            order = in_space_order([table.names[i] for i in roles[role]], options.observation_space)
-            roles[role] = [roles[role][place] for place in order]
-    if "action_masks" not in roles and not options.names("action_masks"):
-        named = [
-            i
-            for i, name in enumerate(table.names)
-            if re.fullmatch(r"(.*action_)?masks?(_\d+)?", plain_name(name))
-        ]
-        found = {
-            i: whole
-            for i in named
-            if i not in values and (whole := table.spare(i, "valid")) is not None
-        }
-        with suppress(cells.BadCell):
-            flags = [cells.numbers(part).reshape(len(part), -1) for part in found.values()]
-            if _are_masks(flags, values[roles["actions"][0]]):
-                roles["action_masks"], values = list(found), values | found
-    name = table.names[roles["actions"][0]]
-    if options.previous is None and re.match(r"(prev|previous|last)_", plain_name(name)):
-        raise OptionError(
-            f"{table.source} has its actions in {name!r}. Pass previous='both' if each row holds "
-            "the action and the reward that led to its state, previous='action' if only that "
-            "action, or previous='neither'.",
-            "previous",
-        )
-    return replace(table, roles=roles, values=values)
-
-
-def _are_masks(parts: list[Array], actions: Array) -> bool:
-    """Whether columns hold a flag for each of several actions, and allow the logged ones."""
-    flags = np.hstack(parts) if parts else np.empty((0, 0))
-    if flags.shape[1] < 2 or not np.isin(np.nan_to_num(flags), (0, 1)).all():
-        return False
-    return (
-        not cells.are_words(actions)
-        and not (_of_logged_actions(flags, cells.numbers(actions)) == 0).any()
-    )
-
-
-def _code_words(table: Table) -> tuple[dict[int, tuple[str, ...]], dict[int, Array]]:
-    """The vocabulary of each coordinate of the state that has one, and its columns as codes."""
-    words, coded, coordinate = {}, {}, 0
-    states, following = (table.roles.get(role, []) for role in _STATES)
-    if not any(cells.are_words(table.values[index]) for index in states):
-        return {}, {}
-    for place, index in enumerate(states):
-        if not cells.are_words(table.values[index]):
-            coded[index] = _read(table, "observations", index)
-            coordinate += coded[index][0].size
-            continue
-        columns = [index, *following[place : place + 1]]
-        try:
-            texts = cells.labels(np.concatenate([table.values[i].astype(object) for i in columns]))
-        except cells.BadCell as error:
-            column, row = divmod(error.row, len(table))
-            raise ValueError(f"{table.cite(row, columns[column])} {error}") from None
-        blank = cells.blank_labels(texts, loosely=True) & ~np.isin(texts, texts[: len(table)])
-        vocabulary = np.unique(texts[~blank & (texts != "")])
-        codes = np.where(blank | (texts == ""), np.nan, np.searchsorted(vocabulary, texts))
-        coded |= zip(columns, codes.reshape(len(columns), -1), strict=True)
-        words[coordinate] = tuple(vocabulary.tolist())
-        coordinate += 1
-    return words, coded
-
-
-def _read(table: Table, role: str, index: int) -> Array:
-    values = table.values[index]
-    if values.shape[1:] == (1,):
-        values = values[:, 0]
-    try:
-        if role in _MASKS:
-            return cells.masks(values)
-        if role in (*_STATES, "action_probabilities"):
-            return cells.numbers(values, table.decimal)
-        if role == "actions":
-            values = cells.labels(values, table.decimal) if values.ndim == 1 else values
-            return values.ravel() if values.size == len(values) else cells.numbers(values)
-        if values.ndim == 1:
-            if role in FLAG_ROLES:
-                return cells.flags(values)
-            if role in KEY_ROLES:
-                return cells.keys(values)
-            if role.startswith("not_"):  # a discount counts as true
-                marks = unused.as_marks(values)
-                blank = cells.blank_labels(cells.keys(values))
-                return 1 - cells.flags(values if marks is None else np.where(blank, np.nan, marks))
-            values = cells.numbers(values, table.decimal)
-    except cells.BadCell as error:
-        raise ValueError(f"{table.cite(error.row, index)} {error}") from None
-    if values.size != len(values):
-        raise ValueError(
-            f"{table.source} has {values[0].size} values per step in {table.names[index]!r}; "
-            "give it one."
-        )
-    return 0 - values.ravel() if role == "costs" else values.ravel()
-
-
-def _blank(values: Array) -> Flags:
-    return any_per_row(cells.blank_labels(values))
-
-
-def _check_filled(
-    table: Table, read: dict[str, dict[int, Array]], bare: Flags, filler: Any, options: ReadOptions
-) -> None:
-    # Whether these may be blank depends on where the episodes end.
-    later = [*NEXT_ROLES.values(), "action_probabilities"]
-    later += ["actions", "rewards"] * (options.previous not in (None, "neither"))
-    for role, index, values in ((r, i, v) for r in read for i, v in read[r].items()):
-        if values.dtype.kind == "f":
-            if float(values.min()) >= -MAX_MAGNITUDE and float(values.max()) <= MAX_MAGNITUDE:
-                continue
-            for place in np.argwhere(np.abs(values) > np.float64(MAX_MAGNITUDE))[:1]:
-                raise ValueError(
-                    f"{table.cite(place[0], index)} holds {values[tuple(place)]}; every value must "
-                    f"be finite and at most {MAX_MAGNITUDE:g} in size, so repair or drop that row."
-                )
-        blank = _blank(values) & ~filler & (role not in later)
-        for row in np.flatnonzero(blank if role in ("observations", *KEY_ROLES) else blank & ~bare)[
-            :1
-        ]:
-            message = f"{table.cite(row, index)} is blank or NaN; fill in its value"
-            if row == 0 and role in ("actions", "rewards"):
-                hint = f"previous={role[:-1]!r} if each row holds the one that led to its state"
-                raise OptionError(f"{message}, or pass {hint}.", "previous")
-            raise ValueError(f"{message}{', or drop that row if it is padding' * bool(bare[row])}.")
-
-
-def _check_whole_or_absent(following: Array, cite: Callable[[int, str], str]) -> None:
-    width = following[0].size
-    rows, blanks = np.unique(np.flatnonzero(np.isnan(following)) // width, return_counts=True)
-    for row in rows[blanks < width][:1]:
-        raise ValueError(f"{cite(row, 'next_observations')} is blank or NaN; fill in its value.")
-
-
-def _of_logged_actions(values: Any, actions: Array) -> Any:
-    """(n,) each row's entry for its own action, if it has one for every action; NaN if unknown."""
-    if values is None or values.size == len(values):
-        return None if values is None else values.ravel()
-    if actions.dtype.kind == "U" or actions.size != len(actions):
-        return np.full(len(values), np.nan)
-    places = actions.ravel()
-    known = np.isin(places, np.arange(values.shape[1]))
-    return np.where(
-        known, values[np.arange(len(values)), np.where(known, places, 0).astype(int)], np.nan
-    )
-
-
-def _usable_probabilities(log: Log, options: ReadOptions) -> Log:
-    """A column that was found by its name alone is left unused if it holds something else."""
-    chances = log.action_probabilities
-    if chances is None or options.names("action_probabilities"):
-        return log
-    if ((chances > 0) & (chances <= 1) | log.flags("bare")).all():
-        return log
-    roles = dict(log.roles)
-    roles["unused"] += roles.pop("action_probabilities")
-    return replace(log, action_probabilities=None, roles=roles)
-
-
-def _errors(table: Table, read: dict[str, dict[int, Array]], exact: bool) -> dict[str, Any]:
-    """The `rounding` and `precision` of the batch, from each column as it was stored."""
-
-    def of(role: str) -> Floats:
-        found = [
-            (0.0, dtype_rounding(column))
-            if exact or column.dtype.kind != "f"
-            else column_rounding(column, table.printed.get(index))
-            for index, values in read.get(role, {}).items()
-            for column in values.reshape(len(values), -1).T
-        ]
-        return np.array(found or [(0.0, 0.0)]).T
-
-    states, rewards, actions = np.maximum(*map(of, _STATES)), of("rewards"), of("actions")
-    sizes = [
-        np.fmax.reduce(np.abs(c)) if c.dtype.kind == "f" else 0
-        for v in read["actions"].values()
-        for c in v.reshape(len(v), -1).T
-    ]
-    return {
-        "precision": (states[1].max(), rewards[1, 0]),
-        "rounding": (states[0], rewards[0, 0], actions[0] + actions[1] * np.nan_to_num(sizes)),
-    }
-
-
-def _with_unused(log: Log, table: Table, options: ReadOptions) -> Log:
-    """Ask about the columns that could hold next states or episodes, and keep those of flags."""
-    paired = log.next_observations is not None
-    if paired and log.terminated is not None:
-        return log
-    if not paired:
-        heads = {
-            table.names[i]: found
-            for i, head in table.heads.items()
-            if (found := _parsed(head, table)) is not None
-        }
-        if not options.names("next_observations"):
-            states = [
-                _parsed(table.values[i][: unused.HEAD], table) for i in table.roles["observations"]
-            ]
-            unused.check_next_states(
-                table.source, [s for s in states if s is not None], log.actions, heads
-            )
-        marks = log.episodes, log.starts, log.streams, log.done, log.truncated
-        restarts = log.steps is not None and (np.diff(log.steps) < 0).any()
-        if all(x is None for x in marks) and not (
-            restarts or log.flags("bare").any() or options.names("episode")
-        ):
-
-            def keys(name: str) -> Array:
-                return cells.keys(np.ravel(table.spare(table.names.index(name), "episode")))  # type: ignore[arg-type]
-
-            unused.check_episode_keys(log, heads, keys, options.time_limit)
-    likely = [index for index, head in table.heads.items() if unused.as_marks(head) is not None]
-    likely = [index for index in likely if not is_switched_off(table.names[index], options.columns)]
-    columns = {
-        table.names[i]: whole for i in likely if (whole := table.spare(i, "valid")) is not None
-    }
-    flags = {
-        name: found
-        for name, whole in columns.items()
-        if (found := unused.as_marks(whole)) is not None
-    }
-    if not flags:
-        return log
-    return replace(log, spare_flags=np.column_stack([*flags.values()]), spare_names=tuple(flags))
-
-
-def _parsed(head: Array, table: Table) -> Array | None:
-    """Cells as numbers, or else as text; None if they are neither."""
-    if head.dtype.kind not in "biufOUS":
-        return None
-    with suppress(cells.BadCell):
-        return cells.numbers(head, table.decimal)
-    return np.char.strip(head.astype(str)) if isinstance(head.flat[0], str | bytes) else None
-
-
-def _ends_as_d3rlpy(table: Table) -> bool:
-    """Its first format flags a fall on two rows, and only `episode_terminals` on the last."""
-    return [plain_name(table.names[i]) for i in table.roles.get("done", ())] == [
-        "episode_terminals"
-    ]
-
-
-def _side_by_side(parts: list[Array]) -> Array:
-    if len(parts) == 1:
-        return parts[0]
-    return np.concatenate([part.reshape(len(part), -1).T for part in parts]).T
-
-
-def _shaped_like(observations: Array, following: Array, table: Table) -> Array:
-    if following.size == len(following) and np.isnan(following).all():
-        return np.full_like(observations, np.nan)
-    if following.size != observations.size:
-        raise OptionError(
-            f"{table.source} has observations of {observations[0].size} coordinates and next "
-            f"observations of {following[0].size}; restore the missing columns, or name both "
-            "with columns={'observations': [...], 'next_observations': [...]}.",
-            "columns",
-        )
-    return following.reshape(observations.shape)

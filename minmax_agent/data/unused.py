@@ -5,15 +5,18 @@ Their values decide, and not their names.
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Floats
 from minmax_agent.data import cells
+from minmax_agent.data.columns import is_switched_off
 from minmax_agent.data.log import Log, any_per_row
+from minmax_agent.data.options import ReadOptions
+from minmax_agent.data.tables import HEAD, Table
 from minmax_agent.errors import OptionError
-
-HEAD = 500  # rows of an unused column that are looked at first
 
 _FEW = 20  # rows, below which only equal values are evidence
 _NEARER = 0.6  # how much closer than chance the values at neighbouring states must be
@@ -21,7 +24,55 @@ _ALIGNED = 0.9  # the share of a column's marks that must fall on the ends of ep
 _CLOCK = re.compile(r"\d[-/:.]\d|\d{9}")
 
 
-def check_next_states(
+def with_unused(log: Log, table: Table, options: ReadOptions) -> Log:
+    """Ask about the columns that could hold next states or episodes, and keep those of flags."""
+    paired = log.next_observations is not None
+    if paired and log.terminated is not None:
+        return log
+    if not paired:
+        heads = {
+            table.names[i]: found
+            for i, head in table.heads.items()
+            if (found := _parsed(head, table)) is not None
+        }
+        if not options.names("next_observations"):
+            states = [_parsed(table.values[i][:HEAD], table) for i in table.roles["observations"]]
+            _check_next_states(
+                table.source, [s for s in states if s is not None], log.actions, heads
+            )
+        marks = log.episodes, log.starts, log.streams, log.done, log.truncated
+        restarts = log.steps is not None and (np.diff(log.steps) < 0).any()
+        if all(x is None for x in marks) and not (
+            restarts or log.flags("bare").any() or options.names("episode")
+        ):
+
+            def keys(name: str) -> Array:
+                return cells.keys(np.ravel(table.spare(table.names.index(name), "episode")))  # type: ignore[arg-type]
+
+            _check_episode_keys(log, heads, keys, options.time_limit)
+    likely = [index for index, head in table.heads.items() if as_marks(head) is not None]
+    likely = [index for index in likely if not is_switched_off(table.names[index], options.columns)]
+    columns = {
+        table.names[i]: whole for i in likely if (whole := table.spare(i, "valid")) is not None
+    }
+    flags = {
+        name: found for name, whole in columns.items() if (found := as_marks(whole)) is not None
+    }
+    if not flags:
+        return log
+    return replace(log, spare_flags=np.column_stack([*flags.values()]), spare_names=tuple(flags))
+
+
+def _parsed(head: Array, table: Table) -> Array | None:
+    """Cells as numbers, or else as text; None if they are neither."""
+    if head.dtype.kind not in "biufOUS":
+        return None
+    with suppress(cells.BadCell):
+        return cells.numbers(head, table.decimal)
+    return np.char.strip(head.astype(str)) if isinstance(head.flat[0], str | bytes) else None
+
+
+def _check_next_states(
     source: str, states: list[Array], actions: Array, heads: Mapping[str, Array]
 ) -> None:
     """Ask if unused columns could hold the next value of each coordinate of the state.
@@ -177,7 +228,7 @@ def check_time_limits(log: Log, ends: Flags) -> None:
                 )
 
 
-def check_episode_keys(
+def _check_episode_keys(
     log: Log, heads: Mapping[str, Array], whole: Callable[[str], Array], time_limit: int | None
 ) -> None:
     """Ask if an unused column could name the episodes, which the row below would run together."""

@@ -284,3 +284,11 @@ def test_masks_and_probabilities_are_roles(masks):
     assert batch.next_action_masks.tolist() == [[0, 1, 1], [1, 1, 0], [1, 1, 1]]
     assert batch.action_probabilities.tolist() == [0.1, 0.6, 0.3]
     assert Batch.from_frame(frame | {"pscore": [-1, -2, -1]}).roles["unused"] == ("pscore",)
+
+
+def test_episodes_may_list_their_allowed_actions():
+    first = {"obs": [1, 2, 3], "action": ["go", "wait"], "reward": [0, 1], "terminated": True}
+    second = first | {"legal_actions": [["go"], ["go", "wait"], ["wait"]]}
+    batch = Batch.from_episodes([first | {"legal_actions": [["go"], ["wait"], ["go"]]}, second])
+    assert batch.action_masks.tolist() == [[1, 0], [0, 1], [1, 0], [1, 1]]
+    assert batch.next_action_masks.tolist() == [[0, 1], [1, 0], [1, 1], [0, 1]]

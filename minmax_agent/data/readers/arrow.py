@@ -7,7 +7,8 @@ import numpy as np
 
 from minmax_agent.data.log import Log
 from minmax_agent.data.options import ReadOptions
-from minmax_agent.data.tables import COPIES, frame_table, table_log
+from minmax_agent.data.parsing import table_log
+from minmax_agent.data.tables import COPIES, frame_table
 from minmax_agent.runtime.memory import require_memory
 
 

@@ -28,6 +28,7 @@ from minmax_agent.data.columns import (
 )
 from minmax_agent.data.log import Log
 from minmax_agent.data.options import ReadOptions
+from minmax_agent.data.parsing import table_log
 from minmax_agent.data.readers.queries import (
     checked_text_size,
     compression,
@@ -35,8 +36,8 @@ from minmax_agent.data.readers.queries import (
     open_text,
     unmasked,
 )
-from minmax_agent.data.tables import COPIES, Table, table_log
-from minmax_agent.data.unused import HEAD, as_marks
+from minmax_agent.data.tables import COPIES, HEAD, Table
+from minmax_agent.data.unused import as_marks
 from minmax_agent.errors import OptionError
 from minmax_agent.runtime.memory import require_memory
 
@@ -165,11 +166,20 @@ def _find_header(path: Path, columns: Columns | None) -> _Layout:
 
     # Every row of data has a number for its reward, and only pandas numbers a header from 0.
     named = named_roles(columns)
-    by_position = "".join(named.get("rewards") or named.get("costs") or "").isdecimal()
+    place = "".join(named.get("rewards") or named.get("costs") or "")
+    by_position = place.isdecimal() and int(place) < len(layout.names)
     numbers = [name for name in layout.names if _DIGITS.fullmatch(name)]
-    if numbers == list(map(str, range(len(numbers)))) and len(numbers) != 1:
+    mostly = 2 * len(numbers) >= len(layout.names) > 0
+    counted = numbers == list(map(str, range(len(numbers))))
+    if counted and (
+        len(numbers) == sum(map(bool, layout.names)) or merit(layout)[0] > 1 < len(numbers)
+    ):
         return layout
-    if not by_position and (merit(layout)[0] > 1 or 2 * len(numbers) < len(layout.names)):
+    if not (
+        layout.names[int(place)] in (*numbers, "")
+        if by_position
+        else mostly and merit(layout)[0] < 2
+    ):
         return layout
     if not by_position:
         raise OptionError(

@@ -15,8 +15,8 @@ from minmax_agent.data.episodes import episodes_log
 from minmax_agent.data.labels import MAX_ACTIONS
 from minmax_agent.data.log import Log
 from minmax_agent.data.options import ReadOptions
-from minmax_agent.data.tables import COPIES, Table, table_log
-from minmax_agent.data.unused import HEAD
+from minmax_agent.data.parsing import table_log
+from minmax_agent.data.tables import COPIES, HEAD, Table
 from minmax_agent.runtime.memory import require_memory
 
 _UNUSED = ("infos", "metadata")  # beside an episode's steps
@@ -41,7 +41,8 @@ def read(path: Path, options: ReadOptions) -> Log:
 
 
 def _d3rlpy_episode(file: Any, number: int) -> dict[str, Any]:
-    stem, parts = f"observations_{number}", {}
+    stem = f"observations_{number}"
+    parts: dict[str, Any] = {}
     while (name := f"{stem}_{len(parts)}") in file:  # a tuple of observations
         parts[str(len(parts))] = file[name]
     others = {name: file[f"{name}_{number}"] for name in ("actions", "rewards", "terminated")}

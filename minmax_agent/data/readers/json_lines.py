@@ -9,6 +9,7 @@ from typing import Any
 from minmax_agent.data.episodes import episodes_log
 from minmax_agent.data.log import Log
 from minmax_agent.data.options import ReadOptions
+from minmax_agent.data.parsing import table_log
 from minmax_agent.data.readers.queries import (
     checked_text_size,
     compression,
@@ -17,7 +18,6 @@ from minmax_agent.data.readers.queries import (
     quoted,
 )
 from minmax_agent.data.readers.typed import typed_table
-from minmax_agent.data.tables import table_log
 
 _READ = "FROM read_json(?, format = ?, compression = ?, records = true, hive_partitioning = false, "
 # Types come from all records: guessed from a few, whole numbers would round later fractions.
@@ -39,13 +39,13 @@ def read(path: Path, options: ReadOptions) -> Log:
         table = typed_table(database, options, str(path))
         rewards = table.values[(table.roles.get("rewards") or table.roles["costs"])[0]]
         if rewards.size > len(rewards) or any(isinstance(cell, list) for cell in rewards[:1]):
-            fields = {
+            fields: dict[str, Any] = {
                 name: table.values[i] if i in table.values else table.fetch(i, "unused")
                 for i, name in enumerate(table.names)
             }
             episodes = (
                 dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=True)
-            )  # type: ignore[arg-type]
+            )
             return episodes_log(episodes, options, str(path))
         place = (lambda row: f"record {row + 1}") if in_array else (lambda row: _line(path, row))
         return table_log(replace(table, place=place), options)

@@ -12,7 +12,8 @@ from minmax_agent.data.columns import find_roles, used_columns
 from minmax_agent.data.episodes import episodes_log
 from minmax_agent.data.log import Log
 from minmax_agent.data.options import ReadOptions
-from minmax_agent.data.tables import COPIES, Table, table_log
+from minmax_agent.data.parsing import table_log
+from minmax_agent.data.tables import COPIES, Table
 from minmax_agent.runtime.files import HEADER, list_arrays, read_archive, read_arrays
 
 _IMITATION = ("obs", "acts", "rews", "indices", "terminal")

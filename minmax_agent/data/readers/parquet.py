@@ -10,9 +10,10 @@ from duckdb import ColumnExpression, ConstantExpression, FunctionExpression, Sta
 from minmax_agent.data.columns import KEY_ROLES, natural_order
 from minmax_agent.data.log import Log
 from minmax_agent.data.options import ReadOptions
+from minmax_agent.data.parsing import table_log
 from minmax_agent.data.readers.queries import connection
 from minmax_agent.data.readers.typed import typed_table
-from minmax_agent.data.tables import COPIES, table_log
+from minmax_agent.data.tables import COPIES
 from minmax_agent.runtime.memory import require_memory
 
 _FILE = "minmax_file"  # the column that names each row's part

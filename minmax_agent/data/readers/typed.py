@@ -11,8 +11,7 @@ from minmax_agent.arrays import Array
 from minmax_agent.data.columns import find_roles, used_columns
 from minmax_agent.data.options import ReadOptions
 from minmax_agent.data.readers.queries import quoted, unmasked
-from minmax_agent.data.tables import Table
-from minmax_agent.data.unused import HEAD
+from minmax_agent.data.tables import HEAD, Table
 
 _NUMBERS = {"float", "double", "tinyint", "smallint", "integer", "bigint", "utinyint", "usmallint"}
 

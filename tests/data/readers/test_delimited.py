@@ -252,3 +252,8 @@ def test_a_compressed_table_is_checked_and_measured_unpacked(read, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"available": 10**8}))
     with pytest.raises(ValueError, match="GB of memory"):
         read(gzip.compress(b"obs,action,reward,next_obs\n" + b"1,0,1,2\n" * 10**6), "log.csv.gz")
+
+
+def test_a_first_row_of_words_and_small_numbers_is_no_header(read):
+    columns = {"observations": 0, "actions": 1, "rewards": 2, "next_observations": 3}
+    assert read("dry,0,1,wet\nwet,1,5,dry\n", columns=columns).rewards.tolist() == [1, 5]
