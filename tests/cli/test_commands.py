@@ -236,8 +236,9 @@ def recommended_options():
 
 
 def test_every_option_that_an_error_recommends_has_a_flag():
-    # Errors about claims work out their options as they run.
-    wanted = {*recommended_options(), *inspect.signature(Lipschitz).parameters}
+    # Errors about claims work out their options as they run. Remarks are no claim.
+    claims = inspect.signature(Lipschitz).parameters.keys() - {"remarks"}
+    wanted = {*recommended_options(), *claims}
     assert {"horizon", "action_space", "dynamics"} <= wanted
     assert wanted - {name for command in cli._COMMANDS for name in flags(command)} == set()
 
