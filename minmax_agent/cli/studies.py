@@ -107,7 +107,7 @@ def evaluate(
     ranking = rank_offline(
         named,
         batch,
-        values.starts(starts),
+        [values.one_start(text, batch) for text in starts] if starts else None,
         horizon=horizon,
         gamma=gamma,
         lipschitz=lipschitz,

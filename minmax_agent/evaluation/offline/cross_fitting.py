@@ -34,7 +34,7 @@ def same_batch(policy: Any, batch: Batch) -> bool:
 
 
 def can_cross_fit(policy: Any, batch: Batch) -> bool:
-    learns = hasattr(policy, "clone") and hasattr(policy, "fit")
+    learns = hasattr(policy, "clone") and hasattr(policy, "fit") and getattr(policy, "refits", True)
     return learns and not isinstance(policy, TableAgent) and same_batch(policy, batch)
 
 

@@ -38,7 +38,7 @@ class Clone:
             ranks = (draws * totals[each, last]).astype(np.int64)
             picks = (totals <= ranks[:, None]).sum(axis=1)
             firsts = self._ends[near[each, picks]] - totals[each, picks]
-            return self._actions.take(firsts + ranks, axis=0)
+            return np.asarray(self._actions[firsts + ranks])
 
         return act
 

@@ -2,13 +2,22 @@
 
 import math
 from functools import partial
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from sklearn.tree import DecisionTreeRegressor
 
-from minmax_agent import Batch, FQIAgent, MinMaxAgent, collect, evaluate_offline, rank_offline
+from minmax_agent import (
+    Batch,
+    FQIAgent,
+    MinMaxAgent,
+    collect,
+    evaluate_offline,
+    load_agent,
+    rank_offline,
+)
 from minmax_agent.evaluation.offline.intervals import Estimate
 
 HORIZON = 4
@@ -192,6 +201,11 @@ def test_cross_fitting_leaves_an_exact_table_exact():
     batch = Batch(cells, on, on * (cells == 5), cells + on, on * (cells == 5))
     found = evaluate_offline(MinMaxAgent(6).fit(batch), batch, 0)
     assert found.estimate == pytest.approx(1)
+
+
+def test_an_old_file_that_cannot_be_fitted_again_is_scored_as_it_is():
+    agent = load_agent(Path(__file__).parents[2] / "agents" / "format_1" / "fqi.npz")
+    assert not evaluate_offline(agent, agent.batch).cross_fitted
 
 
 def test_masks_are_handed_to_policies_and_a_forbidden_action_is_named():
