@@ -357,8 +357,9 @@ class Batch:
                 else space
                 for name, space in zip(_SPACES, (observation_space, action_space), strict=True)
             }
+            declared |= {name: arrays[name] for name in COLUMNS}
             return Batch(
-                **declared | {name: arrays[name] for name in COLUMNS},
+                **declared,
                 action_masks=masks,
                 action_probabilities=arrays.get("action_probabilities"),
                 observation_shape=tuple(arrays["observation_shape"].ravel().tolist()),

@@ -26,7 +26,7 @@ _NAMES = {
     "step": "step steps step_id step_index step_idx step_number timestep time_step "
     "transition_number sequence_number | t",
     "action_probabilities": "action_probability action_prob propensity pscore behavior_prob "
-    "behaviour_prob | action_probabilities action_probs all_action_probabilities",
+    "behaviour_prob | action_probabilities action_probs",
 }
 # These may be spread over numbered columns.
 _STEMS = {

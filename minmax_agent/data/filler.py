@@ -34,7 +34,7 @@ def without_filler(log: Log, options: ReadOptions) -> tuple[Log, dict[str, int]]
         log = log.without(resets)
     padding = _after_ends(log)
     log = _without_padding(log, padding)
-    zeros = _trailing_zeros(log, options)
+    zeros = _runs_of_zeros(log, options)
     counts["of padding"] = int(padding.sum() + zeros.sum())
     return _without_padding(log, zeros), counts
 
@@ -109,32 +109,27 @@ def _after_ends(log: Log) -> Flags:
     return tails & bool((unpaid | repeats).all())
 
 
-def _trailing_zeros(log: Log, options: ReadOptions) -> Flags:
-    """The rows of zeros that close an episode or the log, as in arrays allocated ahead."""
-    lasts = changes(log.episodes, len(log)) | changes(log.streams, len(log))
-    lasts[-1] = True
+def _runs_of_zeros(log: Log, options: ReadOptions) -> Flags:
+    """Runs of zeros that close an episode or that no step led to, as in arrays allocated ahead."""
     none = np.zeros(len(log), dtype=bool)
-    if log.words or any_per_row(log.observations[lasts] != 0).all():
+    if log.words or np.count_nonzero(log.observations.reshape(len(log), -1)[:, 0] == 0) < 2:
         return none
     at_zero = ~any_per_row(log.observations != 0)
-    zero = at_zero & (log.rewards == 0) & ~any_per_row(log.actions != 0)
+    zero = at_zero & (log.rewards == 0) & ~any_per_row((log.actions != 0) & (log.actions != -1))
+    reached = ~np.roll(log.ended(), 1)
     if log.next_observations is not None:
         zero &= ~any_per_row(np.abs(log.next_observations) > 0)
-    others = np.cumsum(~zero)
-    found: Flags = zero & (others == others[_spans(lasts)[1]])
+        reached &= ~np.roll(any_per_row(log.next_observations != 0), 1)
+    closes = changes(log.episodes, len(log)) | changes(log.streams, len(log))
+    closes[-1] = True
+    first, last = _spans(closes | changes(zero, len(log)))
+    # One row between an end and the zeros may hold the final state.
+    found: Flags = zero & (closes[last] | ~reached[first] | np.roll(log.ended(), 2)[first])
     common = (at_zero & ~found).any()
-    longest = np.bincount(others[found]).max(initial=0)
-    if (
-        found.all()
-        or found.sum() * log.observations[0].size < 2
-        or (common and longest < _LONG_IDLE)
-    ):
+    found &= last - first + 1 >= (_LONG_IDLE if common else 1)
+    if found.all() or (found & (closes[last] | (last > first))).sum() < 2:
         return none
-    entries = np.flatnonzero(found[1:] & ~found[:-1])
-    reached = ~log.ended()[entries]
-    if log.next_observations is not None:
-        reached &= ~any_per_row(log.next_observations[entries] != 0)
-    if options.filler is None and (reached.any() or (common and longest < 2 * _LONG_IDLE)):
+    if options.filler is None and (common or reached[first[found]].any()):
         raise OptionError(
             f"{log.cite(int(found.argmax()), 'observations')} begins a run of rows that hold only "
             f"zeros, {found.sum():,} in all. Pass filler='drop' if they are padding or were never "

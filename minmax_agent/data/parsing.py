@@ -232,8 +232,11 @@ def _check_filled(
         ]:
             message = f"{table.cite(row, index)} is blank or NaN; fill in its value"
             if row == 0 and role in ("actions", "rewards"):
-                hint = f"previous={role[:-1]!r} if each row holds the one that led to its state"
-                raise OptionError(f"{message}, or pass {hint}.", "previous")
+                raise OptionError(
+                    f"{message}. If each row holds the action and the reward that led to its "
+                    f"state, pass previous='both', and if only the {role[:-1]}, {role[:-1]!r}.",
+                    "previous",
+                )
             raise ValueError(f"{message}{', or drop that row if it is padding' * bool(bare[row])}.")
 
 

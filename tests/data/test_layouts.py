@@ -199,6 +199,16 @@ def test_rows_of_zeros_are_dropped_or_asked_about():
     assert len(Batch.from_frame(frame, ends="truncated", filler="keep")) == 3
 
 
+@pytest.mark.parametrize("paired", [False, True])
+def test_blocks_of_one_length_need_no_episode_key(paired):
+    rows = 7 * COLUMNS["episode"] + COLUMNS["step"]
+    frame = pick(COLUMNS, "terminated truncated" + " next_obs" * paired)
+    for name, values in frame.items():
+        frame[name] = np.zeros((7 * len(EPISODES), *values.shape[1:]))
+        frame[name][rows] = values
+    assert_same(Batch.from_frame(frame), true_batch(EPISODES, paired))
+
+
 def test_no_transition_bridges_a_row_that_is_not_valid():
     frame = {"obs": [1, 2, None, 4, 5], "action": [0] * 5, "reward": [1, 2, None, 4, 5]}
     frame |= {"terminated": [0, 0, 0, 0, 1], "ok": [1, 1, 0, 1, 1]}

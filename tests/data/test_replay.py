@@ -114,3 +114,13 @@ def test_box_actions_are_scaled_back_and_dict_observations_flattened():
     found, expected = Batch.from_replay_buffer(model.replay_buffer), recorder.steps
     np.testing.assert_array_equal(found.observations, [step[0] for step in expected])
     np.testing.assert_allclose(found.actions, [step[1] for step in expected], atol=1e-6)
+
+
+def test_the_precision_covers_what_normalising_lost():
+    recorder = Recorder()
+    recorder.env = gym.make("minmax_envs:minmax/PuddleWorld-v0", max_episode_steps=LIMIT)
+    env = VecNormalize(DummyVecEnv([lambda: recorder]))
+    model = DQN("MlpPolicy", env, buffer_size=200, learning_starts=999, seed=0)
+    found = Batch.from_replay_buffer(model.learn(100))
+    lost = np.abs(found.next_observations - recorder.batch(100).next_observations).max()
+    assert 0 < lost <= found.precision[0] * np.abs(found.observations).max()

@@ -95,9 +95,12 @@ def test_a_late_fraction_is_not_rounded(tmp_path):
     assert read_batch(tmp_path / "log.jsonl").rewards[-1] == 0.25
 
 
-def test_json_lines_may_have_a_byte_order_mark_and_empty_lines(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_json_lines_may_have_a_byte_order_mark_and_empty_lines(tmp_path, encoding):
+    if encoding == "utf-8-sig":
+        pytest.importorskip("duckdb", "2.0.1")
     lines = "\r\n\r\n".join(map(json.dumps, RECORDS))
-    (tmp_path / "log.jsonl").write_text(lines, encoding="utf-8-sig")
+    (tmp_path / "log.jsonl").write_text(lines, encoding=encoding)
     assert_same(read_batch(tmp_path / "log.jsonl"), true_batch(EPISODES))
 
 
