@@ -12,7 +12,6 @@ from minmax_agent.claims.declared import Claims, check_lipschitz
 from minmax_agent.claims.step import DECLARED, Allowance, Limit, StepLimits
 from minmax_agent.data.batch import Batch
 from minmax_agent.errors import OptionError
-from minmax_agent.geometry.envelope import Cones, raise_cones
 from minmax_agent.geometry.tree import Tree, build_tree
 from minmax_agent.runtime.threads import run_each
 
@@ -109,11 +108,6 @@ class Premises:
         if len(self.rewards) < _WORTH_THREADS:
             return [self._group(action) for action in actions]
         return run_each(self._group, actions)
-
-    @cached_property
-    def flat_cones(self) -> list[Cones]:
-        """Cones of one height on each group's states, so that the nearest wins."""
-        return [raise_cones(group.tree, np.zeros(len(group.rows))) for group in self.groups]
 
     def box(self, claim: str) -> tuple[Floats, Floats]:
         """The (d,) corners of the box so named, in the user's units; infinite if there is none."""

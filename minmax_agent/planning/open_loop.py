@@ -15,8 +15,7 @@ from minmax_agent.models.rollout import (
     open_loop,
     step_weights,
 )
-from minmax_agent.planning import protocol
-from minmax_agent.planning.protocol import Floors, Plans, Problem
+from minmax_agent.planning.protocol import Floors, Planner, Plans, Problem
 
 
 class Sequences(NamedTuple):
@@ -30,7 +29,7 @@ class Sequences(NamedTuple):
     proved_by: Array  # (n,) strings: the method whose bound `lower` is
 
 
-class OpenLoop(protocol.OpenLoop):
+class OpenLoop(Planner):
     """A method that commits to a sequence of actions."""
 
     claims = CLAIMS

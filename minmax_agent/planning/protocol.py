@@ -181,10 +181,6 @@ def stored(
     return np.require(array, requirements=("C", "W"))
 
 
-class OpenLoop(Planner):
-    pass
-
-
 class ClosedLoop(Planner):
     """A method that chooses each action from the state that it meets."""
 
