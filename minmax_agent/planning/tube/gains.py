@@ -1,10 +1,11 @@
-"""Gains that make the tube cheap, by iteratively reweighted LQR. No proof rests on them.
+"""Gains that make the tube cheap, by descent on its widths. No proof rests on them.
 
 With r_t the tube's half-widths in state and action, the loss is the reward that they put in doubt,
-plus a barrier on r_t over the room left to the limits. Width also begets error, and so more width.
-If c_t is the full derivative of the loss in r_t, the next gains are LQR's for weights c_t / r_t.
+plus a barrier on r_t over the room left to the limits. Width begets error, and so more width; the
+gradient follows that back through the zonotope's generators.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ import numpy as np
 from minmax_agent.arrays import Floats
 from minmax_agent.bounds.tubes.zonotope import plus_box, radius
 from minmax_agent.claims.curvature import Enclosure
-from minmax_agent.planning.tube.riccati import regulator
 
-_ITERATIONS = 8
-_CAP = 0.3  # on the width that begets error, so that a lost tube still says what would help
+_EVALUATIONS = 15  # of the loss; each round of a search starts from the last round's gains
+_CAP = 1.0  # on the width that begets error, so that a lost tube still has a finite loss
 _BARRIER = 0.02  # the reward per step that it is worth to keep a tube from filling its room
+_NEGLIGIBLE = 1e-4  # loss per step
+_STORED = 10_000_000  # entries of generators; over a long horizon the gradient skips the oldest
 
 
 class Surroundings(NamedTuple):
@@ -30,47 +32,57 @@ class Surroundings(NamedTuple):
     discounts: Floats  # (T,)
 
 
-def tune_gains(around: Surroundings, weights: Floats) -> tuple[Floats, Floats, Floats]:
-    """From (T, p) first weights: the best gains, their weights, and their (T, p) half-widths."""
-    jacobians, best = around.steps.gradient[:, :-1], None
-    for _ in range(_ITERATIONS):
-        gains = regulator(jacobians, weights[..., None] * np.eye(weights.shape[1]))[1]
-        widths = _widths(around, gains)
-        loss, prices = _loss(around, widths)
-        settled = best is not None and 0.97 * best[0] < loss < 1.03 * best[0]
-        if best is None or loss < best[0]:
-            best = loss, gains, weights, widths
-        if settled or loss < 1e-5 * around.discounts.sum():
-            break
-        prices = _full_prices(around, gains, widths, prices)
-        wanted = prices / (np.minimum(widths, _CAP) + 0.1 * np.median(widths, axis=0) + 1e-12)
-        wanted = np.maximum(wanted / np.median(wanted.max(axis=1)), 1e-6)
-        weights = weights**0.3 * np.minimum(wanted, 1e6) ** 0.7
-    assert best is not None
-    return best[1:]
+def tune_gains(around: Surroundings, gains: Floats) -> tuple[Floats, Floats]:
+    """Gains no worse than the (T, m, d) given, and the (T, p) half-widths of their tube."""
+    from scipy.optimize import minimize
+
+    tried: list[tuple[float, Floats, Floats]] = []
+
+    def objective(flat: Floats) -> tuple[float, Floats]:
+        loss, slopes, widths = tube_loss(around, flat.reshape(gains.shape))
+        tried.append((loss, flat.reshape(gains.shape).copy(), widths))
+        if loss < _NEGLIGIBLE * around.discounts.sum() or len(tried) == _EVALUATIONS:
+            raise StopIteration
+        return np.log(loss), slopes.ravel() / loss
+
+    with suppress(StopIteration):
+        minimize(objective, gains.ravel(), jac=True, method="L-BFGS-B")
+    return min(tried, key=lambda trial: trial[0])[1:]
 
 
-def _inputs_of_states(gains: Floats) -> Floats:
-    """(T, p, d) the maps from a state's deviation to that of the state and the action."""
-    return np.concatenate([np.tile(np.eye(gains.shape[2]), (len(gains), 1, 1)), gains], axis=1)
-
-
-def _widths(around: Surroundings, gains: Floats) -> Floats:
-    steps, width = around.steps, len(around.start)
-    lifts, widths = _inputs_of_states(gains), np.zeros(around.room.shape)
-    widths[:, width:] = np.abs(gains) @ around.blur
-    loops, bends = steps.gradient[:, :-1] @ lifts, around.curvature[:-1] / 2
-    floors = steps.value_error[:, :-1] + np.vecdot(np.abs(steps.gradient[:, :-1]), widths[:, None])
-    generators = np.diag(around.start)
-    for t in range(len(gains)):
-        widths[t] += radius(lifts[t] @ generators)
+def tube_loss(around: Surroundings, gains: Floats) -> tuple[float, Floats, Floats]:
+    """The loss, its gradient in the gains, and the half-widths."""
+    steps, (horizon, _, d) = around.steps, gains.shape
+    jacobians, bends = steps.gradient[:, :-1], around.curvature[:-1] / 2
+    lifts = np.concatenate([np.tile(np.eye(d), (horizon, 1, 1)), gains], axis=1)  # δx to (δx, δu)
+    widths = np.zeros(around.room.shape)
+    widths[:, d:] = np.abs(gains) @ around.blur
+    floors = steps.value_error[:, :-1] + np.vecdot(np.abs(jacobians), widths[:, None])
+    generators, history, kept = np.diag(around.start), [], d + _STORED // (horizon * d)
+    for t in range(horizon):
+        history.append(generators[:, -kept:].copy())
+        moves = lifts[t] @ generators
+        widths[t] += radius(moves)
         reach = np.minimum(widths[t], _CAP)
         error = floors[t] + (steps.gradient_error[t, :-1] + bends @ reach) @ reach
-        generators = plus_box(loops[t] @ generators / max(1.0, widths[t].max() / 1e3), error)
-    return widths
+        generators = plus_box(jacobians[t] @ moves / max(1.0, widths[t].max() / 1e3), error)
+
+    loss, prices = _priced(around, widths)
+    growth = steps.gradient_error[:, :-1] + 2 * np.einsum("ipq,tq->tip", bends, widths)
+    growth *= widths[:, None] < _CAP
+    adjoint, slopes = np.zeros((d, d)), np.empty(gains.shape)
+    for t in reversed(range(horizon)):
+        of_error, carried = np.diag(adjoint[:, -d:]), jacobians[t].T @ adjoint[:, :-d]
+        price = prices[t] + of_error @ growth[t]
+        of_moves = price[:, None] * np.sign(lifts[t] @ history[t])
+        of_moves[:, of_moves.shape[1] - carried.shape[1] :] += carried
+        of_blur = price[d:] + of_error @ np.abs(jacobians[t, :, d:])
+        slopes[t] = of_moves[d:] @ history[t].T + np.outer(of_blur, around.blur) * np.sign(gains[t])
+        adjoint = lifts[t].T @ of_moves
+    return loss, np.nan_to_num(slopes, posinf=0, neginf=0), widths
 
 
-def _loss(around: Surroundings, widths: Floats) -> tuple[float, Floats]:
+def _priced(around: Surroundings, widths: Floats) -> tuple[float, Floats]:
     """The loss, and its (T, p) derivatives in each step's own widths."""
     steps, discounts = around.steps, around.discounts[:, None]
     # Most of the reward's slope cancels between steps, in the proof.
@@ -78,20 +90,4 @@ def _loss(around: Surroundings, widths: Floats) -> tuple[float, Floats]:
     square = discounts * (widths @ around.curvature[-1]) / 2
     filled = widths / around.room
     loss = ((linear + square) * widths + _BARRIER * (filled**2 + filled**4)).sum()
-    filled = np.minimum(filled, 3.0)
     return float(loss), linear + 2 * square + _BARRIER * (2 * filled + 4 * filled**3) / around.room
-
-
-def _full_prices(around: Surroundings, gains: Floats, widths: Floats, prices: Floats) -> Floats:
-    """Add to `prices` what each width costs later, through the error that it begets."""
-    lifts, prices = _inputs_of_states(gains), prices.copy()
-    loops = around.steps.gradient[:, :-1] @ lifts
-    bending = np.einsum("ipq,tq->tip", around.curvature[:-1], np.minimum(widths, _CAP))
-    growth = around.steps.gradient_error[:, :-1] + bending
-    costates = np.zeros((gains.shape[2], 0))
-    for t in reversed(range(len(gains))):
-        prices[t] = np.minimum(prices[t] + radius(costates) @ growth[t], 1e30)
-        actions = (gains[t] * prices[t, gains.shape[2] :, None]).T
-        costates = np.concatenate([np.clip(loops[t].T @ costates, -1e30, 1e30), actions], axis=1)
-        costates = plus_box(costates, prices[t, : gains.shape[2]])
-    return prices

@@ -32,15 +32,15 @@ class Steering:
 
     def best_tube(self) -> Tube:
         tubes = [self.setting.most_proved(self._alternate)]
-        tubes += [self._tube(path, np.ones(path.shape))[0] for path in self.endings]
+        tubes += [self._tube(path)[0] for path in self.endings]
         return max(tubes, key=merit)
 
     def _alternate(self, caution: float) -> Tube:
-        path, weights = self.path, np.ones(self.path.shape)
+        path, gains = self.path, None
         reserves, found = np.full(path.shape, FIRST_RESERVE), list[tuple[Tube, Floats]]()
         for _ in range(_ROUNDS):
             path = refine(self._task(reserves, caution), path)
-            tube, weights, widths = self._tube(path, weights)
+            tube, gains, widths = self._tube(path, gains)
             found.append((tube, path))
             if len(found) > 1 and abs(tube.lower - found[-2][0].lower) < self.setting.enough:
                 break
@@ -55,8 +55,8 @@ class Steering:
         limits = setting.limits(reserves)
         return Task(sketch.surrogates[0], sketch.densities[0], setting.discounts, limits, caution)
 
-    def _tube(self, path: Floats, weights: Floats) -> tuple[Tube, Floats, Floats]:
-        """The tube around `path`, and the weights and widths that `tune_gains` returns."""
+    def _tube(self, path: Floats, gains: Floats | None = None) -> tuple[Tube, Floats, Floats]:
+        """The tube around `path`, with its gains and half-widths. `gains` are a first guess."""
         system, units, width = self.system, self.units, self.system.width
         surrogate, ratios = (
             self.setting.sketch.surrogates[0],
@@ -65,14 +65,14 @@ class Steering:
         rows = np.vstack([path, path[-1:]])
         rows[-1, :width] = surrogate.values(path[-1:])[0, :-1]
         rows = rows * units.half + units.middle
-        gains = steadying_gains(surrogate, path) * ratios
-        policy = Policy(rows[:, :width], rows[:-1, width:], gains, system.action_box)
+        gains = steadying_gains(surrogate, path) if gains is None else gains
+        policy = Policy(rows[:, :width], rows[:-1, width:], gains * ratios, system.action_box)
         policy, steps = follow(system, policy, _TRUSTED * units.half[:width])
-        gains, weights, widths = tune_gains(self._surroundings(policy, steps), weights)
+        gains, widths = tune_gains(self._surroundings(policy, steps), gains)
         policy = policy._replace(gains=gains * ratios)
         return (
             prove_tube(system, policy, self.setting.starts, self.setting.gamma, steps),
-            weights,
+            gains,
             widths,
         )
 
