@@ -14,7 +14,7 @@ VARIANTS = [(name, {}) for name in gym.registry if name.startswith("minmax/")] +
 ]
 
 
-@pytest.mark.filterwarnings("ignore:.*infinity")
+@pytest.mark.filterwarnings("ignore:.*infinity", "ignore:.*symmetric and normalized")
 @pytest.mark.parametrize(("name", "options"), VARIANTS)
 def test_both_checkers_pass(name, options):
     env = gym.make(name, render_mode="rgb_array", **options).unwrapped

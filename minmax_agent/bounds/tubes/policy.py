@@ -27,10 +27,10 @@ class Policy(NamedTuple):
         return cls(states, choices, gains, system.action_box)
 
     def act(self, step: int, state: Floats) -> Array:
-        """The choice for a (d,) observed state: a (k,) action, or an index."""
+        """The choice for a (d,) observed state: a (k,) action, or an index. A stack works too."""
         choice: Array = self.actions[step]
         if self.limits.size:
-            choice = choice + self.gains[step] @ (state - self.states[step])
+            choice = choice + (state - self.states[step]) @ self.gains[step].T
             choice = np.minimum(np.maximum(choice, self.limits[0]), self.limits[1])
         return choice
 

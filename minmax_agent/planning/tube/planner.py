@@ -36,7 +36,7 @@ class TubePlanner(Planner):
     def __init__(self, problem: Problem, system: SmoothSystem, sketch: Sketch) -> None:
         self.problem, self.system, self.sketch = problem, system, sketch
         self.horizon = problem.required_horizon("tube")
-        self._kept: tuple[Tube, ...] = ()  # for boxes; the region's comes first
+        self.kept: tuple[Tube, ...] = ()  # for boxes; the region's comes first
         self._remembered: dict[bytes, Tube] = {}
 
     @classmethod
@@ -55,7 +55,7 @@ class TubePlanner(Planner):
         return planner
 
     def arrays(self) -> dict[str, Array]:
-        arrays, kept = self.sketch.arrays(), self._kept
+        arrays, kept = self.sketch.arrays(), self.kept
         for i, tube in enumerate(kept):
             parts = {"starts": tube.starts} | tube.policy._asdict()
             arrays |= {f"tube.{i}.{name}": parts[name] for name in parts if name != "limits"}
@@ -68,14 +68,14 @@ class TubePlanner(Planner):
         planner = cls(problem, system, Sketch.restore(system, arrays))
         steps, d, k = planner.horizon, system.width, system.action_box.shape[1]
         choices = ((steps, k), None) if k else ((steps,), len(system.samples))
-        while f"{(name := f'tube.{len(planner._kept)}')}.starts" in arrays:
+        while f"{(name := f'tube.{len(planner.kept)}')}.starts" in arrays:
             states = np.clip(stored(arrays, f"{name}.states", (steps + 1, d)), *system.holds_in)
             actions = stored(arrays, f"{name}.actions", *choices)
             actions = np.clip(actions, *system.action_box) if k else actions
             gains = stored(arrays, f"{name}.gains", (steps, k, d))
             policy = Policy(states, actions, gains, system.action_box)
             starts = stored(arrays, f"{name}.starts", (2, d))
-            planner._kept += (prove_tube(system, policy, starts, problem.gamma),)
+            planner.kept += (prove_tube(system, policy, starts, problem.gamma),)
         return planner
 
     def plans(self, problem: Problem, states: Floats, steps: int | None = None) -> "TubePlans":
@@ -93,17 +93,17 @@ class TubePlanner(Planner):
             own = self._search(box)
             with _changing:
                 self._remembered = dict([*self._remembered.items(), (key, own)][-_REMEMBERED:])
-        return max([own, *(tube for tube in self._kept if tube.covers(box))], key=merit)
+        return max([own, *(tube for tube in self.kept if tube.covers(box))], key=merit)
 
     def lower_over(self, low: Floats, high: Floats) -> float:
         """A proof for every start in the box. Its tube is kept, so that it holds for `predict`."""
         check_finite("(low, high)", np.array([low, high]), "pass a finite box")
         box = padded(self.system, np.array([low, high]))  # all that may be observed of those starts
-        if not (self._regional(box) or any((tube.starts == box).all() for tube in self._kept)):
+        if not (self._regional(box) or any((tube.starts == box).all() for tube in self.kept)):
             found = self._search(box)
             with _changing:
-                self._kept += (found,)
-        return max(tube.lower for tube in self._kept if tube.covers(box))
+                self.kept += (found,)
+        return max(tube.lower for tube in self.kept if tube.covers(box))
 
     def sensitivity(self, state: Floats, margins: Floats | None, precision: float) -> Sensitivity:
         """Prove the policy from a (d,) observation again, at each of the ascending `margins`."""
@@ -127,12 +127,12 @@ class TubePlanner(Planner):
         rows = sum(len(samples.inputs) for samples in self.system.samples if samples)
         lines = [("evidence", f"{rows:,} of {len(self.problem.batch):,} transitions")]
         if "region" in self.problem.options:
-            lines.append(("region", repr(self._kept[0])))
+            lines.append(("region", repr(self.kept[0])))
         return lines
 
     def _regional(self, box: Floats) -> Tube | None:
         """The region's tube, if it is held to the end and covers `box`."""
-        given = self._kept[: "region" in self.problem.options]
+        given = self.kept[: "region" in self.problem.options]
         return next((tube for tube in given if tube.covers(box) and not tube.lost), None)
 
     def _search(self, starts: Floats) -> Tube:

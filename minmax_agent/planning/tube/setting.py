@@ -12,7 +12,7 @@ from minmax_agent.planning.tube.beam import Found, beam_search
 from minmax_agent.planning.tube.sketch import Sketch
 from minmax_agent.planning.tube.trajectory import WALL
 
-CAUTIONS = (0.0, 3e-4, 3e-3, 3e-2)  # reward given up per squared unit of rarity
+CAUTIONS = (0.0, 3e-4, 1.5e-3, 7e-3, 3e-2)  # reward given up per squared unit of rarity
 FIRST_RESERVE = 0.03  # of each half-range, until a tube has shown its width
 _ENOUGH = 3e-4  # of the rewards' half-range per step: a smaller gain is not worth another round
 
@@ -49,6 +49,10 @@ class Setting(NamedTuple):
         reserves = np.minimum(reserves + np.zeros((self.horizon, 1)), (high - low) / 2)
         return np.array([low + reserves, high - reserves])
 
+    def gains_on(self, old: Tube, new: Tube) -> bool:
+        """Whether `new` is so much better that another attempt is worth its time."""
+        return new.lower > old.lower + self.enough or bool(old.lost and new.held > 1.1 * old.held)
+
     def most_proved(self, attempt: Callable[[float], Tube]) -> Tube:
         """The best tube of `attempt(caution)`, keeping ever nearer to the data while that pays."""
         best = attempt(CAUTIONS[0])
@@ -56,7 +60,7 @@ class Setting(NamedTuple):
             if best.upper - best.lower < 20 * self.enough and not best.lost:
                 break
             previous, best = best, max(best, attempt(caution), key=merit)
-            if best.lower < previous.lower + self.enough and not best.lost:
+            if not (best.lost or self.gains_on(previous, best)):
                 break
         return best
 

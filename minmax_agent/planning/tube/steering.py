@@ -18,7 +18,7 @@ _TRUSTED = 0.05  # of a half-range: where the proof knows less, the surrogate's 
 
 
 class Steering:
-    """One search. It keeps the best path so far, in the sketch's units."""
+    """One search. It keeps the latest path, gains and reserves, in the sketch's units."""
 
     def __init__(self, setting: Setting, rng: np.random.Generator) -> None:
         self.setting, self.system, self.units = setting, setting.system, setting.sketch.units
@@ -27,6 +27,9 @@ class Steering:
         found = setting.beam([(0, a) for a in actions], task.limits, 0.0, _CHILDREN, 1)
         paths = [np.hstack([path.states, actions[path.moves]]) for path in found]
         self.path = search(task, setting.start, paths, rng)
+        self.reserves = np.full(self.path.shape, FIRST_RESERVE)
+        self.gains: Floats | None = None
+        self.best: Tube | None = None
         # Descent keeps episodes going, so a path that does best by ending one is proved as it is.
         self.endings = paths[:1] if found[0].ends else []
 
@@ -36,19 +39,16 @@ class Steering:
         return max(tubes, key=merit)
 
     def _alternate(self, caution: float) -> Tube:
-        path, gains = self.path, None
-        reserves, found = np.full(path.shape, FIRST_RESERVE), list[tuple[Tube, Floats]]()
+        """The best tube so far, after rounds at this caution for as long as they gain."""
         for _ in range(_ROUNDS):
-            path = refine(self._task(reserves, caution), path)
-            tube, gains, widths = self._tube(path, gains)
-            found.append((tube, path))
-            if len(found) > 1 and abs(tube.lower - found[-2][0].lower) < self.setting.enough:
+            self.path = refine(self._task(self.reserves, caution), self.path)
+            tube, self.gains, widths = self._tube(self.path, self.gains)
+            self.reserves = reserves_for(widths, self.system.width)
+            previous, self.best = self.best, max(self.best or tube, tube, key=merit)
+            if previous and not self.setting.gains_on(previous, tube):
                 break
-            if widths.max() > 10:  # no reserve would hold this tube; more caution may
-                break
-            reserves = reserves_for(widths, self.system.width)
-        tube, self.path = max(found, key=lambda pair: merit(pair[0]))
-        return tube
+        assert self.best is not None
+        return self.best
 
     def _task(self, reserves: Floats | float, caution: float) -> Task:
         setting, sketch = self.setting, self.setting.sketch

@@ -34,11 +34,13 @@ class SpatialQuadrotor(System):
     """Euler steps of 0.05 s, and ρ = 1 − ‖position‖²/4, from (1, −1, 0.5) at rest.
 
     The state is the position (±2), roll, pitch and yaw (±0.8), the velocity (±3) and the body's
-    rates (±4). The actions are four rotors' thrusts beyond hovering (±1.5). `shrink` multiplies the
+    rates (±4). The actions (±1.5) are four rotors' thrusts beyond hovering or, with `torques`, their
+    mean and three differences, so that only one of them meets the angles. `shrink` multiplies the
     box of the angles and the rates.
     """
 
-    def __init__(self, shrink=1.0):
+    def __init__(self, shrink=1.0, torques=False):
+        self.torques = torques
         start = np.append((1.0, -1.0, 0.5), np.zeros(9))
         super().__init__(start, gym.spaces.Box(-1.5, 1.5, (4,)), None)
         box = np.repeat([2.0, 0.8 * shrink, 3.0, 4.0 * shrink], 3)
@@ -53,6 +55,8 @@ class SpatialQuadrotor(System):
         (sr, sp, sy), (cr, cp, cy) = np.sin(states[:, 3:6].T), np.cos(states[:, 3:6].T)
         speeds, (p, q, r), (a, b, c, d) = states[:, 6:9], states[:, 9:].T, actions.T
         axis = np.column_stack([cr * sp * cy + sr * sy, cr * sp * sy - sr * cy, cr * cp])
+        if self.torques:
+            a, b, c, d = a - c + d, a + b - d, a + c + d, a - b - d
         pull = (9.81 + a + b + c + d)[:, None] * axis - (0, 0, 9.81) - 0.1 * speeds
         sideways = q * sr + r * cr
         turning = p + sideways * sp / cp, q * cr - r * sr, sideways / cp
