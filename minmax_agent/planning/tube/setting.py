@@ -53,6 +53,10 @@ class Setting(NamedTuple):
         """Whether `new` is so much better that another attempt is worth its time."""
         return new.lower > old.lower + self.enough or bool(old.lost and new.held > 1.1 * old.held)
 
+    def is_poor(self, tube: Tube) -> bool:
+        """Whether the tube is lost, or so wide that another route may prove more."""
+        return bool(tube.lost) or tube.upper - tube.lower > 100 * self.enough
+
     def most_proved(self, attempt: Callable[[float], Tube]) -> Tube:
         """The best tube of `attempt(caution)`, keeping ever nearer to the data while that pays."""
         best = attempt(CAUTIONS[0])
@@ -60,7 +64,7 @@ class Setting(NamedTuple):
             if best.upper - best.lower < 20 * self.enough and not best.lost:
                 break
             previous, best = best, max(best, attempt(caution), key=merit)
-            if not (best.lost or self.gains_on(previous, best)):
+            if not (self.is_poor(best) or self.gains_on(previous, best)):
                 break
         return best
 

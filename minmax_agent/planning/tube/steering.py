@@ -22,31 +22,43 @@ class Steering:
 
     def __init__(self, setting: Setting, rng: np.random.Generator) -> None:
         self.setting, self.system, self.units = setting, setting.system, setting.sketch.units
-        task = self._task(FIRST_RESERVE, _LEAST_CAUTION)
-        actions = _coarse_actions(self.system.action_box.shape[1], rng)
-        found = setting.beam([(0, a) for a in actions], task.limits, 0.0, _CHILDREN, 1)
-        paths = [np.hstack([path.states, actions[path.moves]]) for path in found]
-        self.path = search(task, setting.start, paths, rng)
-        self.reserves = np.full(self.path.shape, FIRST_RESERVE)
-        self.gains: Floats | None = None
+        self.rng = rng
+        self.endings: list[Floats] = []
         self.best: Tube | None = None
-        # Descent keeps episodes going, so a path that does best by ending one is proved as it is.
-        self.endings = paths[:1] if found[0].ends else []
 
     def best_tube(self) -> Tube:
         tubes = [self.setting.most_proved(self._alternate)]
-        tubes += [self._tube(path)[0] for path in self.endings]
+        tubes += [self._tube(path)[0] for path in self.endings[:1]]
         return max(tubes, key=merit)
+
+    def _start_afresh(self, caution: float) -> None:
+        """Search all over for a path. The last one, if any, is among the first guesses."""
+        task = self._task(FIRST_RESERVE, max(caution, _LEAST_CAUTION))
+        actions = _coarse_actions(self.system.action_box.shape[1], self.rng)
+        found = self.setting.beam([(0, a) for a in actions], task.limits, caution, _CHILDREN, 1)
+        paths = [np.hstack([path.states, actions[path.moves]]) for path in found]
+        # Descent keeps episodes going, so a path that does best by ending one is proved as it is.
+        self.endings += paths[: found[0].ends]
+        hints = paths if self.best is None else [*paths, self.path]
+        self.path: Floats = search(task, self.setting.start, hints, self.rng)
+        self.reserves = np.full(self.path.shape, FIRST_RESERVE)
+        self.gains: Floats | None = None
 
     def _alternate(self, caution: float) -> Tube:
         """The best tube so far, after rounds at this caution for as long as they gain."""
+        if self.best is None or self.setting.is_poor(self.best):
+            self._start_afresh(caution)
+        previous = None if self.gains is None else self.best
         for _ in range(_ROUNDS):
             self.path = refine(self._task(self.reserves, caution), self.path)
             tube, self.gains, widths = self._tube(self.path, self.gains)
             self.reserves = reserves_for(widths, self.system.width)
-            previous, self.best = self.best, max(self.best or tube, tube, key=merit)
+            self.best = max(self.best or tube, tube, key=merit)
             if previous and not self.setting.gains_on(previous, tube):
                 break
+            if tube.lost and widths.max() > 1:  # no reserve would hold it; more caution may
+                break
+            previous = tube
         assert self.best is not None
         return self.best
 

@@ -34,8 +34,8 @@ class SpatialQuadrotor(System):
     """Euler steps of 0.05 s, and ρ = 1 − ‖position‖²/4, from (1, −1, 0.5) at rest.
 
     The state is the position (±2), roll, pitch and yaw (±0.8), the velocity (±3) and the body's
-    rates (±4). The actions (±1.5) are four rotors' thrusts beyond hovering or, with `torques`, their
-    mean and three differences, so that only one of them meets the angles. `shrink` multiplies the
+    rates (±4). The actions (±1.5) are four rotors' thrusts beyond hovering or, with `torques`,
+    their mean and three differences, so that only one meets the angles. `shrink` multiplies the
     box of the angles and the rates.
     """
 
