@@ -8,6 +8,7 @@ from itertools import islice, product
 import gymnasium as gym
 import numpy as np
 
+from benchmarks.tasks import noisy
 from minmax_agent.data.batch import Batch
 from minmax_agent.data.collecting import behaviour, collect, run
 
@@ -28,6 +29,7 @@ class Task:
     gamma: float | None = None
     in_episodes: bool = False
     starts: tuple[tuple[float, ...], ...] = ()
+    episodes: int = 20
 
     def batch(self, seed: int) -> Batch:
         env = self.make()
@@ -43,7 +45,9 @@ class Task:
 
     def scoring(self) -> dict[str, object]:
         """The options with which `compare` measures this task's score."""
-        return {"starts": self.starts, "gamma": self.gamma} if self.starts else {"episodes": 20}
+        if self.starts:
+            return {"starts": self.starts, "gamma": self.gamma}
+        return {"episodes": self.episodes}
 
 
 def balance_pole(observation: np.ndarray) -> int:
@@ -101,4 +105,44 @@ EXPERT_TASKS = (
     replace(MOUNTAIN_CAR, name="MountainCar-v0, 10,000 steps, ε = 0", epsilon=0.0),
     replace(ACROBOT, name="Acrobot-v1, 20,000 steps, ε = 0", epsilon=0.0),
     replace(LUNAR_LANDER, name="LunarLander-v3, 30,000 steps, ε = 0", epsilon=0.0),
+)
+
+
+def _cluttered(make: Callable[[], gym.Env], **clutter) -> gym.Env:
+    return noisy.Cluttered(make(), **clutter)
+
+
+def cluttered(task: Task, name: str, **clutter) -> Task:
+    """`task` seen through `noisy.Cluttered`. Its logging policy ignores the junk."""
+    width = task.make().observation_space.shape[0]
+    policy = task.policy and (lambda observation: task.policy(observation[:width]))
+    return replace(task, name=name, make=partial(_cluttered, task.make, **clutter), policy=policy)
+
+
+_POLE = replace(CART_POLE, size=5_000)
+JUNK_POLE = cluttered(_POLE, "CartPole-v1, 5,000 steps, 2 junk columns", junk=2)
+JUNKIER_POLE = cluttered(_POLE, "The same, 10 junk columns", junk=10)
+NOISY_POLE = cluttered(_POLE, "The same, sensor noise", noise=(0.01, 0.055, 0.01, 0.085))
+WET_CHICKEN = Task("Wet Chicken, 10,000 steps", noisy.WetChicken, 10_000, episodes=200)
+INVENTORY = Task("Inventory, 5,000 steps", noisy.Inventory, 5_000, episodes=200)
+BANDIT = Task("Bandit, 10,000 steps", noisy.Bandit, 10_000)
+SIGN_GUESS = Task("x′ = 0.6x + N(0, 1), 5,000 steps", noisy.SignGuess, 5_000)
+
+NOISY_TASKS = (JUNK_POLE, JUNKIER_POLE, NOISY_POLE, WET_CHICKEN, INVENTORY)
+MYOPIC_TASKS = (BANDIT, SIGN_GUESS)  # whose best action is that of the best expected reward
+
+SMALL_TASKS = (
+    replace(ACROBOT, name="Acrobot-v1, 300 steps, ε = 0.6", size=300),
+    replace(ACROBOT, name="Acrobot-v1, 300 steps, ε = 0", size=300, epsilon=0.0),
+    replace(MOUNTAIN_CAR, name="MountainCar-v0, 300 steps, ε = 0.4", size=300),
+    replace(MOUNTAIN_CAR, name="MountainCar-v0, 300 steps, ε = 0", size=300, epsilon=0.0),
+    replace(LUNAR_LANDER, name="LunarLander-v3, 3,000 steps, ε = 0.3", size=3_000),
+    replace(LUNAR_LANDER, name="LunarLander-v3, 3,000 steps, ε = 0", size=3_000, epsilon=0.0),
+)
+
+# No setting of the agent was chosen on these.
+UNTUNED_TASKS = (
+    Task("Gusty puck, 8,000 steps", noisy.GustyPuck, 8_000, episodes=50),
+    Task("Machine upkeep, 4,000 steps", noisy.Machine, 4_000, episodes=200),
+    Task("Shaky pendulum, 10,000 steps", noisy.shaky_pendulum, 10_000),
 )
