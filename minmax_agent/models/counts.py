@@ -31,19 +31,27 @@ class Counts:
         return self._outcome(picks, states, actions, draws)
 
     def branches(
-        self, states: Floats, actions: Array, draws: Floats
+        self, states: Floats, actions: Array, draws: Floats | None
     ) -> tuple[Ints, Floats, Outcome]:
-        """All logged outcomes of each state and action, or one prediction where there is none.
-
-        Returns the row of `states` that each outcome follows, in order, its count, and itself.
-        """
+        """All logged outcomes of each state and action, or one prediction where there is none."""
         pairs = self._pairs(states, actions)
         sizes = np.where(pairs < 0, 1, np.diff(self._bounds)[pairs])
         owners = np.repeat(np.arange(len(pairs)), sizes)
         ranks = np.arange(len(owners)) - (np.cumsum(sizes) - sizes)[owners]
         picks = np.where(pairs[owners] < 0, -1, self._bounds[pairs[owners]] + ranks)
-        outcome = self._outcome(picks, states[owners], actions[owners], draws[owners])
+        own = None if draws is None else draws[owners]
+        outcome = self._outcome(picks, states[owners], actions[owners], own)
         return owners, np.where(picks < 0, 1.0, self._counts[picks]), outcome
+
+    def means(self, states: Floats, actions: Array) -> tuple[Floats, Floats, Floats]:
+        owners, counts, (arrivals, rewards, ends, *_) = self.branches(states, actions, None)
+
+        def mean(values: Floats, weights: Floats) -> Floats:
+            return group_sums(owners, weights * values) / group_sums(owners, weights)
+
+        going = counts * (1 - ends) + 1e-12
+        arrivals = np.column_stack([mean(column, going) for column in arrivals.T])
+        return arrivals, mean(rewards, counts), mean(ends, counts)
 
     def _pairs(self, states: Floats, actions: Array) -> Ints:
         """(n,) each row's logged pair, or −1."""

@@ -90,15 +90,16 @@ def fit_ensemble(
 ) -> Ensemble:
     """Train on the rows that are not `held_out`; those decide when to stop.
 
-    The `actions` of the transitions are (n, a) features, of about unit size.
+    `held_out` is (n,), or each member's own (members, n), so that all rows are learnt from. The
+    `actions` of the transitions are (n, a) features, of about unit size.
     """
     from minmax_agent.models.training import Schedule, train
 
     rng = np.random.default_rng(seed)
 
     def regressor(inputs: Array, targets: Array, tests: Flags, *ended: Flags) -> Regressor:
-        tests = tests & ~tests.all()
-        linear = _robust_linear(inputs[~tests], targets[~tests])
+        used = ~tests.all(axis=0) | tests.all()
+        linear = _robust_linear(inputs[used], targets[used])
         left = targets - inputs @ linear[:-1] - linear[-1]
         scales = np.sqrt(np.mean(left**2, axis=0)) + 1e-6
         left, count = left / scales, len(scales)
@@ -107,15 +108,16 @@ def fit_ensemble(
         layers = train(layers, _loss, [inputs, left, *ended], tests, Schedule(steps), rng)
         gains = np.ones(count, dtype=bool)
         if tests.any():
-            rows = evenly(np.flatnonzero(tests), _MOST_ROWS)
-            gains = _helps(forward(layers, inputs[rows])[..., :count].mean(axis=0), left[rows])
+            rows = evenly(np.flatnonzero(tests.any(axis=0)), _MOST_ROWS)
+            outputs = forward(layers, inputs[rows])[..., :count]
+            gains = _helps(outputs.mean(axis=0, where=tests[:, rows, None]), left[rows])
         return Regressor(linear.astype(np.float32), scales.astype(np.float32), gains, layers)
 
     points, features, rewards, arrivals, ended = transitions
-    inputs = _inputs(points, features)
+    inputs, held_out = _inputs(points, features), np.broadcast_to(held_out, (members, len(points)))
     moves = np.where(ended[:, None], 0, arrivals - points).clip(-_WILDEST, _WILDEST)
     known = ~ended | ended.all()
-    dynamics = regressor(inputs[known], moves[known], held_out[known])
+    dynamics = regressor(inputs[known], moves[known], held_out[:, known])
 
     # The expected arrival stands for the logged one, which is often missing after an end.
     parts = np.array_split(inputs, 1 + len(inputs) // _MOST_ROWS)

@@ -4,6 +4,8 @@ import numpy as np
 
 from minmax_agent.arrays import Flags, Ints
 
+FOLDS = 4
+
 _PIECES = 3  # the fewest in a fold
 
 

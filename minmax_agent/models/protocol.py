@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Floats
+from minmax_agent.arrays import Array, Floats, Ints
 
 
 class Outcome(NamedTuple):
@@ -34,3 +34,15 @@ class Model(Protocol):
         `draws`, (n,) uniform on [0, 1), are the only source of randomness, so equal draws give
         common random numbers. Without them the step is the typical one.
         """
+
+
+class BranchingModel(Model, Protocol):
+    """A model that can also list its outcomes, as value iteration needs."""
+
+    def branches(
+        self, states: Floats, actions: Array, draws: Floats
+    ) -> tuple[Ints, Floats, Outcome]:
+        """The row of `states` that each outcome follows, in order, its count, and itself."""
+
+    def means(self, states: Floats, actions: Array) -> tuple[Floats, Floats, Floats]:
+        """The expected next states (if the episode goes on), rewards and ends."""

@@ -9,20 +9,17 @@ action moves even where no logged reward depends on it, such as the position of 
 import numpy as np
 
 from minmax_agent.arrays import Flags, Floats, Ints
-from minmax_agent.data.grouping import evenly, sample
+from minmax_agent.data.grouping import evenly
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import build_tree
+from minmax_agent.models.terms import affordable_rows, critical_square, make_terms, standardised
 from minmax_agent.models.units import Transitions
 
 _FEWEST_ROWS = 200  # below these, finding no link proves too little
 _FEWEST_CHANGES = 30  # the same, for the rows in which a coordinate leaves its median
-_MOST_ROWS = 20_000
-_MOST_ENTRIES = 10**7  # rows times terms
 _BLOCKS = 100  # of consecutive rows, which the tests take as independent of each other
-_FALSE_LINKS = 0.01  # the chance of any, in a batch
 _LEAST_SHARE = 1e-3  # of a target's variance that a term must explain
 _MOST_TERMS = 24  # for one target
-_KNOTS = (0.01, 0.05, 0.25, 0.5)  # quantiles, from either end, at which terms bend
 _NEIGHBOURS = 8
 _TRIALS = 2000
 
@@ -32,12 +29,10 @@ def relevant_columns(logged: Transitions) -> Flags:
     count, width = logged.points.shape
     if count < _FEWEST_ROWS or width == 1:
         return np.ones(width, dtype=bool)
-    terms = width * (width / 2 + logged.actions.shape[1] + 2 * len(_KNOTS))
-    rows = sample(np.arange(count), min(_MOST_ROWS, max(int(_MOST_ENTRIES / terms), 1000)))
-    logged = Transitions(*(field[rows] for field in logged))
+    logged = logged.take(affordable_rows(count, width, logged.actions.shape[1]))
     kept = _linked(logged)
     kept |= (logged.points != np.median(logged.points, axis=0)).sum(axis=0) < _FEWEST_CHANGES
-    for column in np.flatnonzero(~kept):
+    for column in np.flatnonzero(~kept).tolist():
         kept[column] = _helps_neighbours(logged, kept, column)
     kept[0] |= not kept.any()
     return kept
@@ -47,11 +42,11 @@ def _linked(logged: Transitions) -> Flags:
     """Search outwards from the action. Nodes are the coordinates, then action, reward and end."""
     points, features, rewards, arrivals, ended = logged
     width, everywhere = points.shape[1], np.ones(len(points), dtype=bool)
-    terms, inputs = _terms(_tamed(points), features)
+    terms, inputs = make_terms(_tamed(points), features)
     ranks = np.searchsorted(np.sort(rewards), rewards)  # so that a few large rewards hide nothing
     of_state = np.flatnonzero(inputs.max(axis=1) < width)
     questions = [
-        (np.arange(width), _tamed(arrivals - points), ~ended, np.arange(len(terms))),
+        (list(range(width)), _tamed(arrivals - points), ~ended, np.arange(len(terms))),
         ([width] * 3, np.column_stack([rewards, ranks, ended]), everywhere, np.arange(len(terms))),
         ([width] * features.shape[1], features, everywhere, of_state),
     ]
@@ -59,31 +54,15 @@ def _linked(logged: Transitions) -> Flags:
     for nodes, targets, rows, usable in questions:
         if rows.sum() < _BLOCKS or (groups == groups[width]).all():
             continue
-        candidates = _standardised(terms[usable][:, rows])
-        strictness = 2 * np.log(len(terms) * (width + 3 + features.shape[1]) / _FALSE_LINKS)
-        for node, target in zip(nodes, _standardised(targets[rows].T), strict=True):
+        candidates = standardised(terms[usable][:, rows])
+        strictness = critical_square(len(terms) * (width + 3 + features.shape[1]))
+        for node, target in zip(nodes, standardised(targets[rows].T), strict=True):
             if (groups == groups[width]).all():
                 break
             used = inputs[usable[_stepwise(candidates, target, strictness)]]
             groups[np.isin(groups, groups[used])] = groups[node]
     linked: Flags = groups[:width] == groups[width]
     return linked
-
-
-def _terms(points: Floats, features: Floats) -> tuple[Floats, Ints]:
-    """(t, n) terms, and (t, 2) the nodes of their inputs."""
-    width = points.shape[1]
-    factors = np.vstack([points.T, features.T]).astype(np.float32)
-    nodes = np.minimum(np.arange(len(factors)), width)
-    first, second = np.triu_indices(width, m=len(factors))
-    columns = factors[:width]
-    knots = np.quantile(columns, [_KNOTS, np.subtract(1, _KNOTS)], axis=1, keepdims=True)
-    hinges = np.maximum([knots[0] - columns, columns - knots[1]], 0).reshape(-1, len(points))
-    singles = np.append(nodes, np.tile(nodes[:width], 2 * len(_KNOTS)))
-    terms = np.vstack([factors, hinges, factors[first] * factors[second]], dtype=np.float32)
-    return terms, np.column_stack(
-        [np.append(singles, nodes[first]), np.append(singles, nodes[second])]
-    )
 
 
 def _stepwise(terms: Floats, target: Floats, strictness: float) -> Ints:
@@ -122,7 +101,7 @@ def _helps_neighbours(logged: Transitions, kept: Flags, column: int) -> bool:
     points, features, rewards, _, ended = logged
     tests = (np.arange(len(points)) * 10 // len(points)) % 2 == 1
     trials = evenly(np.flatnonzero(tests), _TRIALS)
-    targets = _standardised(np.array([rewards, ended])).T
+    targets = standardised(np.array([rewards, ended])).T
     errors = []
     for columns in kept, kept | (np.arange(len(kept)) == column):
         keys = np.column_stack([points[:, columns], features])
@@ -136,11 +115,3 @@ def _tamed(values: Floats) -> Floats:
     """Each column clipped to all but its most extreme thousandth."""
     tamed: Floats = values.clip(*np.quantile(values, [0.001, 0.999], axis=0, method="nearest"))
     return tamed
-
-
-def _standardised(rows: Floats) -> Floats:
-    """Each row with mean 0 and length 1, or all 0 if it is constant."""
-    centred = np.ascontiguousarray(rows - rows.mean(axis=1, keepdims=True), dtype=np.float32)
-    lengths = np.where(np.ptp(rows, axis=1) > 0, np.linalg.norm(centred, axis=1), np.inf)
-    centred /= lengths[:, None]
-    return centred

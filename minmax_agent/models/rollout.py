@@ -77,7 +77,7 @@ def step_weights(horizon: int | None, gamma: float, steps: int) -> Floats:
 
     The tail rule: the steps after the roll-out earn the mean reward of its second half.
     """
-    weights = float(gamma) ** np.arange(steps)
+    weights = np.asarray(float(gamma) ** np.arange(steps), dtype=np.float64)
     tail = discounted_steps(horizon, gamma) - discounted_steps(steps, gamma)
     weights[steps // 2 :] += tail / (steps - steps // 2)
     return weights

@@ -16,26 +16,28 @@ _NEIGHBOURS = 4
 _TRIALS = 2000
 _DISTRUST = 0.03  # the risk of a step taken at twice the reach
 _FAIR = 1.5  # how much farther than all pairs those of one action may lie
+_REPEATS = 10  # how often each value of a lattice comes, on average
 _OVERSHOOT = 0.3  # standard deviations beyond the logged range at which the risk is 63%
 
 
 class Support:
     """The logged pairs, sorted by action, and the distinct points among them."""
 
-    def __init__(self, points: Floats, actions: Ints, discrete: bool) -> None:
+    def __init__(self, points: Floats, actions: Ints, action_count: int, discrete: bool) -> None:
         pairs = distinct(np.column_stack([actions, points]))[0]
         points, actions, self.discrete = points[pairs], actions[pairs], discrete
         self.low, self.high = points.min(axis=0), points.max(axis=0)
-        firsts = np.searchsorted(actions, np.arange(actions[-1] + 2))
+        firsts = np.searchsorted(actions, np.arange(action_count + 1))
         parts = np.split(points, firsts[1:-1])
-        self.trees = [build_tree(part) for part in parts]
+        self.trees = {action: build_tree(part) for action, part in enumerate(parts) if len(part)}
         # An action with too few pairs to fit is risky everywhere else, as is any among labels.
         filled = np.diff(firsts) / neighbour_count(points.shape[1])
         self.scarcities = np.ones(len(parts)) if discrete else np.maximum(1 - filled, 0) ** 2
         logged = points[distinct(points)[0]]
         self.everywhere = build_tree(logged)
         self.spacing = _quantile([_gaps(self.everywhere, len(points), 1)], 0.5)
-        self.reach = _quantile([_gaps(tree, len(points), _NEIGHBOURS) for tree in self.trees], 0.99)
+        gaps = [_gaps(tree, len(points), _NEIGHBOURS) for tree in self.trees.values()]
+        self.reach = _quantile(gaps, 0.99)
         # The reach is longer where the logged points are sparse.
         around = _spread(nearest(self.everywhere, logged, _NEIGHBOURS + 1)[0])
         self.reaches = np.maximum(around, self.reach)
@@ -53,17 +55,34 @@ class Support:
         """
         spreads, excesses = np.zeros((2, len(points)))
         for action, own in by_action(actions):
-            spreads[own] = _spread(nearest(self.trees[action], points[own], _NEIGHBOURS)[0])
+            if action in self.trees:
+                spreads[own] = _spread(nearest(self.trees[action], points[own], _NEIGHBOURS)[0])
         risks, far = self.scarcities[actions], np.flatnonzero(spreads > self.reach)
         if len(far) and not self.discrete:
             distances, rows = nearest(self.everywhere, points[far], _NEIGHBOURS)
             around, reaches = _spread(distances), self.reaches[rows].mean(axis=1)
             novelty = np.maximum(around / reaches - 1, 0)
             rarity = np.maximum(spreads[far] / np.maximum(_FAIR * around, reaches) - 1, 0)
-            trust = np.exp(-_DISTRUST * rarity**2) / (1 + _DISTRUST * novelty**2)
+            trust = np.exp(-_DISTRUST * rarity**2) * (1 - novelty_risk(novelty))
             risks[far] = 1 - (1 - risks[far]) * trust
             excesses[far] = novelty + rarity
         return risks, excesses
+
+
+def lattice_values(column: Floats) -> Floats:
+    """The sorted values of a coordinate that takes but a few, and none for any other."""
+    values, counts = np.unique(column, return_counts=True)
+    return (
+        values
+        if _REPEATS * len(values) <= len(column) and (counts > 1).mean() > 0.5
+        else values[:0]
+    )
+
+
+def novelty_risk(excesses: Floats) -> Floats:
+    """(n,) the risk of a step that is 1 + `excesses` times as unfamiliar as 99% of the log."""
+    risks: Floats = 1 - 1 / (1 + _DISTRUST * np.maximum(excesses, 0) ** 2)
+    return risks
 
 
 def overshoot_risk(points: Floats, low: Floats, high: Floats) -> Floats:

@@ -43,26 +43,25 @@ def train(
     """Minimise `loss(outputs, *columns[1:])`, where `columns[0]` holds the inputs.
 
     Each member draws its own minibatches, and is returned as it was when it did best on the rows
-    that are `held_out`, or at the end if there are none. Compiled code is reused for the same
-    `loss` and widths, whatever the number of rows.
+    that are `held_out`, or at the end if there are none. Those are (n,), or each member's own
+    (members, n). Compiled code is reused for the same `loss` and widths, whatever n is.
     """
     columns = [np.asarray(column, dtype=np.float32) for column in columns]
-    lessons, tests = np.flatnonzero(~held_out), rng.permutation(np.flatnonzero(held_out))
-    exam = [column[np.resize(tests, _HELD_OUT)] for column in columns]
     chunks, members = -(-schedule.steps // _CHUNK), len(layers[0])
+    held_out = np.broadcast_to(held_out, (members, len(columns[0])))
+    lessons = [np.flatnonzero(~own | own.all()) for own in held_out]
+    tests = [np.resize(rng.permutation(np.flatnonzero(own)), _HELD_OUT) for own in held_out]
+    exam, untested = [column[np.array(tests)] for column in columns], ~held_out.any(axis=1)
     rates = np.linspace(schedule.rate, 0, chunks * _CHUNK, endpoint=False, dtype=np.float32)
     best, least, last_gain = layers, np.full(members, np.inf), 0
     state = layers, _start(layers)
     for chunk in track(range(chunks), "Training"):
-        rows = rng.choice(lessons, (_CHUNK, members, schedule.rows))
+        rows = np.stack([rng.choice(own, (_CHUNK, schedule.rows)) for own in lessons], axis=1)
         steps = rates[chunk * _CHUNK :][:_CHUNK], [column.take(rows, axis=0) for column in columns]
         state = _descend(loss, activation, state, steps, schedule.decay, schedule.sparsity)
         layers = tuple(np.array(layer) for layer in state[0])
-        if len(tests) == 0:
-            best = layers
-            continue
         losses = np.asarray(_score(loss, activation, layers, *exam))
-        gains = losses < least
+        gains = (losses < least) | untested
         best = tuple(
             np.where(gains[:, None, None], new, old) for new, old in zip(layers, best, strict=True)
         )

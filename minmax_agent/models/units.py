@@ -17,10 +17,13 @@ class Transitions(NamedTuple):
     """A batch in standard units."""
 
     points: Floats  # (n, d)
-    actions: Array  # (n,) indices
+    actions: Array  # (n,) indices, or (n, k) of a `Box`
     rewards: Floats  # (n,)
     arrivals: Floats  # (n, d) the next points; the point itself where the episode terminated
     ended: Flags  # (n,)
+
+    def take(self, rows: Flags | Ints) -> "Transitions":
+        return Transitions._make([field[rows] for field in self])
 
 
 class Units(NamedTuple):
@@ -36,6 +39,10 @@ class Units(NamedTuple):
         points: Floats = np.minimum(np.maximum(steps / _GRID, -_FARTHEST), _FARTHEST)
         return points
 
+    def states(self, points: Floats) -> Floats:
+        """The inverse of `points`: the user's values in `columns`."""
+        return self.centre + self.spread * points
+
     def rewards(self, rewards: Array) -> Floats:
         """Rounded as points are, but relatively: one great reward must not erase the rest."""
         return (rewards.astype(np.float64) / self.reward).astype(np.float32).astype(np.float64)
@@ -45,7 +52,8 @@ class Units(NamedTuple):
         # Logs often lack the state after an end, or hold the next episode's start there.
         arrivals = np.where(ended[:, None], points, self.points(batch.next_observations))
         rewards = self.rewards(batch.rewards)
-        return Transitions(points, batch.action_indices, rewards, arrivals, ended)
+        actions = batch.actions if batch.continuous else batch.action_indices
+        return Transitions(points, actions, rewards, arrivals, ended)
 
 
 def is_discrete(batch: Batch) -> bool:
@@ -53,17 +61,21 @@ def is_discrete(batch: Batch) -> bool:
     return batch.observation_shape == ()
 
 
-def standard_units(batch: Batch) -> Units:
-    """The units of `batch`, which is refused if too many of its coordinates vary."""
+def standard_units(batch: Batch, columns: Ints | None = None, ordered: bool = False) -> Units:
+    """The units of `batch`, over the coordinates that vary, or over those of them in `columns`.
+
+    The labels of a `Discrete` state are scaled as numbers only if they are `ordered`.
+    """
     reward = float(np.abs(batch.rewards).mean(dtype=np.float64)) or 1.0
-    columns = np.flatnonzero(_varies(batch.observations))
+    varying = np.flatnonzero(_varies(batch.observations))
+    columns = varying if columns is None else np.intersect1d(varying, columns)
     if len(columns) > MAX_WIDTH:
         raise ValueError(
             f"The observations have {len(columns):,} coordinates that vary, past the limit of "
             f'{MAX_WIDTH} for method="local-model"; pass a few features instead, such as '
             "positions and speeds, principal components or an encoder's output."
         )
-    if is_discrete(batch) or len(columns) == 0:
+    if (is_discrete(batch) and not ordered) or len(columns) == 0:
         # Labels stay apart, and a state that never varies is the point 0.
         centre = batch.observations[0, :1].astype(np.float64)
         return Units(np.array([0]), centre, np.ones(1), reward)

@@ -1,74 +1,70 @@
 """The planner that the agent calls. It converts between the user's units and standard ones."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
-from minmax_agent.geometry.tree import build_tree
-from minmax_agent.models.fitted import FittedModel
+from minmax_agent.models.choice import Choice, choose_model
 from minmax_agent.models.rollout import closed_loop, forecast_actions, rollout_length
 from minmax_agent.models.units import is_discrete, standard_units
-from minmax_agent.planning.local_model.fitting import Policy, fit_policy
-from minmax_agent.planning.local_model.imitation import Imitation, layer_shapes
+from minmax_agent.planning.local_model.fitting import fit_policy
+from minmax_agent.planning.local_model.policy import Policy
 from minmax_agent.planning.local_model.rollouts import cautious_scores
-from minmax_agent.planning.local_model.values import MOST_SWEEPS, Objective, QTable
-from minmax_agent.planning.protocol import Problem, Valuing, stored
+from minmax_agent.planning.local_model.saving import from_arrays, to_arrays
+from minmax_agent.planning.local_model.values import MOST_SWEEPS, Objective
+from minmax_agent.planning.protocol import Problem, Valuing
 
 _ROLLOUTS = 8  # behind each estimate
+_KINDS = {
+    "counts": "a table of counts",
+    "local": "local regression on neighbours",
+    "ensemble": "an ensemble of networks",
+}
 
 
 class LocalModel(Valuing):
     """A cautious feedback policy from the batch alone. It proves nothing."""
 
-    _policy: Policy
-
-    def __init__(self, problem: Problem) -> None:
-        if (problem.horizon or 0) > MOST_SWEEPS:
-            raise ValueError(
-                f"horizon is {problem.horizon:,}, past the limit of {MOST_SWEEPS:,} for "
-                'method="local-model"; leave it out, for a discounted return.'
-            )
-        self._problem, self._units = problem, standard_units(problem.batch)
-        rewards = self._units.rewards(problem.batch.rewards)
-        self._objective = Objective.of(problem.horizon, problem.gamma, rewards)
+    def __init__(self, problem: Problem, choice: Choice, policy: Policy) -> None:
+        self._problem, self._choice, self._policy = problem, choice, policy
+        self.model, self._units, self._objective = (
+            choice.model,
+            choice.model.units,
+            _objective(problem),
+        )
 
     @classmethod
     def fit(cls, problem: Problem) -> Self:
-        planner = cls(problem)
-        planner._policy = fit_policy(problem.batch, planner.model, planner._objective, problem.seed)
-        return planner
+        objective = _objective(problem)
+        choice = choose_model(problem.batch, problem.seed)
+        return cls(problem, choice, fit_policy(choice.model, objective, problem.seed))
 
     def arrays(self) -> dict[str, Array]:
-        table, imitation = self._policy
-        arrays = {"nodes": table.nodes, "metric": table.metric, "values": table.values}
-        layers = () if imitation is None else imitation.layers
-        return arrays | {f"layer{depth}": layer for depth, layer in enumerate(layers)}
+        return to_arrays(self._choice, self._policy)
 
     @classmethod
     def restore(cls, problem: Problem, arrays: Mapping[str, Array]) -> Self:
-        planner = cls(problem)
-        width, actions = len(planner._units.columns), len(problem.batch.labels)
-        stages = planner._objective.stages()
-        nodes = stored(arrays, "nodes", (None, width))
-        metric = stored(arrays, "metric", (width, width))
-        values = stored(arrays, "values", (len(stages), max(len(nodes), 1), actions))
-        if len(nodes) == 0 or not np.isfinite(nodes @ metric).all():
-            raise ValueError("its array 'nodes' is damaged")
-        imitation = None
-        if "layer0" in arrays:
-            shapes = enumerate(layer_shapes(width, actions))
-            imitation = Imitation(tuple(stored(arrays, f"layer{i}", shape) for i, shape in shapes))
-        table = QTable(nodes, metric, build_tree(nodes @ metric), stages, values)
-        planner._policy = Policy(table, imitation)
-        return planner
+        return cls(problem, *from_arrays(arrays, problem.batch, _objective(problem)))
 
-    @cached_property
-    def model(self) -> FittedModel:
-        """Acting needs no model, so a loaded agent refits it on first use."""
-        return FittedModel(self._problem.batch)
+    def describe(self) -> list[tuple[str, str]]:
+        shares = zip(("moves", "rewards", "ends"), self._choice.explained, strict=True)
+        explained = [f"{name} {max(share, 0):.1%}" for name, share in shares if not np.isnan(share)]
+        lines = [
+            ("model", _KINDS[self.model.kind]),
+            ("held-out R²", ", ".join(explained) or "not measured"),
+            ("ignored columns", ", ".join(map(str, self.model.ignored)) or "none"),
+            ("policy", "only imitates the log" if self.imitates else "planned in the model"),
+        ]
+        if len(noisy := self.model.noisy_sensors):
+            lines.append(("sensor noise", f"in columns {', '.join(map(str, noisy))}"))
+        if self._policy.legality is not None:
+            known = self._problem.batch.action_masks is not None
+            lines.append(
+                ("actions", "as masked in the log" if known else "restricted as in the log")
+            )
+        return lines
 
     @property
     def imitates(self) -> bool:
@@ -83,7 +79,7 @@ class LocalModel(Valuing):
     def estimate(self, states: Floats) -> Floats:
         """Rollouts in the model are sharper than the table, except where that is exact."""
         objective, unit = self._objective, self._units.reward
-        if is_discrete(self._problem.batch):
+        if self.model.kind == "counts":
             left = None if objective.horizon is None else np.full(len(states), objective.horizon)
             values = self.q_values(states, left).max(axis=1)
             return np.where(self.distances(states) == 0, values, unit * objective.floor(0))
@@ -103,4 +99,15 @@ class LocalModel(Valuing):
 
         A `Discrete` state is at 0 if it was logged, and at inf if not.
         """
-        return self.model.support.distances(self._units.points(states))
+        gaps = self.model.support.distances(self._units.points(states))
+        return np.where(gaps > 0, np.inf, 0.0) if is_discrete(self._problem.batch) else gaps
+
+
+def _objective(problem: Problem) -> Objective:
+    if (problem.horizon or 0) > MOST_SWEEPS:
+        raise ValueError(
+            f"horizon is {problem.horizon:,}, past the limit of {MOST_SWEEPS:,} for "
+            'method="local-model"; leave it out, for a discounted return.'
+        )
+    rewards = standard_units(problem.batch).rewards(problem.batch.rewards)
+    return Objective.of(problem.horizon, problem.gamma, rewards)

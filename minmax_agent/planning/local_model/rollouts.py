@@ -8,9 +8,15 @@ import numpy as np
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.data.grouping import by_action
 from minmax_agent.models.fitted import FittedModel
+from minmax_agent.models.imitation import Imitation
 from minmax_agent.models.protocol import Outcome
-from minmax_agent.models.rollout import closed_loop, in_model, roll_out, step_weights
-from minmax_agent.planning.local_model.imitation import Imitation
+from minmax_agent.models.rollout import (
+    closed_loop,
+    in_model,
+    roll_out,
+    rollout_length,
+    step_weights,
+)
 from minmax_agent.planning.local_model.values import Objective
 
 Act: TypeAlias = Callable[[Floats, Ints | None], Ints]  # from points and the steps left
@@ -18,6 +24,8 @@ Act: TypeAlias = Callable[[Floats, Ints | None], Ints]  # from points and the st
 _UNTRIED = 0.03  # an action's chance, as a share of a random choice's, that is next to never
 _EPSILON = 0.2  # the share of random actions while exploring
 _EXPLORED_STEPS = 100
+_ROLLOUTS = 48
+_MOST_STEPS = 1000
 
 
 class Scores(NamedTuple):
@@ -25,6 +33,27 @@ class Scores(NamedTuple):
 
     returns: Floats  # in which each step's risk earns the floor
     errors: Floats  # how much of that could be the model's error
+    risks: Floats  # the discounted chance of leaving the data
+
+
+def sample_starts(model: FittedModel, count: int, rng: np.random.Generator) -> Floats:
+    """Mostly where episodes start, and a quarter anywhere in the batch."""
+    points = model.logged.points
+    openings = rng.choice(np.flatnonzero(model.episode_starts), count - count // 4)
+    return points[np.append(openings, rng.choice(len(points), count // 4))]
+
+
+def score_policies(
+    model: FittedModel,
+    objective: Objective,
+    policies: Sequence[Act],
+    rng: np.random.Generator,
+    imitation: Imitation | None = None,
+) -> Scores:
+    """`cautious_scores` from a sample of starts."""
+    steps = rollout_length(objective.horizon, objective.gamma, 0.02, _MOST_STEPS)
+    draws, starts = rng.random((steps, _ROLLOUTS)), sample_starts(model, _ROLLOUTS, rng)
+    return cautious_scores(model, objective, policies, starts, draws, imitation)
 
 
 def cautious_scores(
@@ -55,15 +84,16 @@ def cautious_scores(
         return outcome._replace(rewards=rewards, ends=1 - (1 - risks) * (1 - outcome.ends))
 
     discounts = step_weights(objective.horizon, objective.gamma, len(draws))
-    returns, errors = np.zeros((2, len(policies) * count))
+    returns, errors, risks = np.zeros((3, len(policies) * count))
     for step in roll_out(cautious, act, np.tile(starts, (len(policies), 1)), len(draws)):
         weights = discounts[step.time] * step.alive
         returns[step.rows] += weights * step.outcome.rewards
         errors[step.rows] += weights * step.outcome.reward_errors
+        risks[step.rows] += weights * step.outcome.risks
         if imitation is not None:
             chances = imitation.chances(step.states)[np.arange(len(weights)), step.actions]
             errors[step.rows] += weights * np.exp(-chances * model.action_count / _UNTRIED)
-    return Scores(returns.reshape(-1, count), errors.reshape(-1, count))
+    return Scores(*(sums.reshape(-1, count) for sums in (returns, errors, risks)))
 
 
 def explore(

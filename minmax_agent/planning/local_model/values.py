@@ -11,19 +11,21 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.claims.horizon import discounted_steps
 from minmax_agent.data.grouping import group_sums
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import Tree, build_tree
 from minmax_agent.models.fitted import FittedModel
 from minmax_agent.models.kriging.regression import closeness, weighted_sums
+from minmax_agent.models.legality import Legality
 from minmax_agent.runtime.compilation import kernel
 from minmax_agent.runtime.memory import require_memory
 from minmax_agent.runtime.progress import track
 
 MOST_SWEEPS = 10_000
 
+_SURE = 0.999  # a chance of ending above which nothing that follows counts
 _PRIOR_TRIES = 2
 _NEIGHBOURS = 8
 _EXACT_STAGES = 32  # later stages are kept ever further apart, and interpolated
@@ -65,6 +67,7 @@ class Graph(NamedTuple):
     firsts: Ints  # (n·m + 1,) where the edges of each node and action start
     arrivals: Floats  # (e, d)
     chances: Floats  # (e,) that the model holds and the episode goes on along the edge
+    allowed: Flags  # (e, m) the legal actions at the arrivals
 
 
 class QTable(NamedTuple):
@@ -93,7 +96,9 @@ class QTable(NamedTuple):
         return values
 
 
-def build_graph(model: FittedModel, nodes: Floats, rng: np.random.Generator) -> Graph:
+def build_graph(
+    model: FittedModel, nodes: Floats, legality: Legality | None, rng: np.random.Generator
+) -> Graph:
     require_memory(
         len(nodes) * model.action_count * 8 * (8 * nodes.shape[1] + 40),
         f"Modelling {model.action_count:,} actions at {len(nodes):,} states",
@@ -106,14 +111,16 @@ def build_graph(model: FittedModel, nodes: Floats, rng: np.random.Generator) -> 
     sampling = _sampling_risks(counts, tries.reshape(shape)).ravel()
     trusted = counts * ((1 - sampling) / tries)[owners] * (1 - outcome.risks)
     chances = trusted * (1 - outcome.ends)
-    edges = chances > 0
+    edges = (chances > 0) & (outcome.ends < _SURE)
+    arrivals = outcome.next_states[edges]
     return Graph(
         nodes,
         group_sums(owners, trusted * (outcome.rewards - outcome.penalties)).reshape(shape),
         1 - group_sums(owners, trusted).reshape(shape),
         np.searchsorted(owners[edges], np.arange(count + 1)),
-        outcome.next_states[edges],
+        arrivals,
         chances[edges],
+        legality.allowed(arrivals) if legality else np.ones((len(arrivals), shape[1]), dtype=bool),
     )
 
 
@@ -155,7 +162,7 @@ def solve(
     tree = build_tree(graph.nodes @ metric)
     distances, rows = nearest(tree, graph.arrivals @ metric, _NEIGHBOURS)
     weights = objective.gamma * graph.chances[:, None] * closeness(distances)
-    links = graph.firsts, rows.astype(np.uint32), weights
+    links = graph.firsts, rows.astype(np.uint32), weights, graph.allowed
     fixed, plays = plays is not None, np.zeros(len(rows), np.int64) if plays is None else plays
     stages = objective.stages()
     values = np.zeros((len(stages), *graph.rewards.shape))
@@ -189,6 +196,7 @@ def _sweep(
     firsts: Ints,
     rows: Array,
     weights: Floats,
+    allowed: Flags,
     plays: Ints,
     choosing: bool,
     later: Floats,
@@ -207,6 +215,8 @@ def _sweep(
                 first, stop = (0, actions) if choosing else (plays[edge], plays[edge] + 1)
                 best, winner = -np.inf, first
                 for following in range(np.uint64(first), np.uint64(stop)):
+                    if choosing and not allowed[edge, following]:
+                        continue
                     mean = 0.0
                     for j in range(rows.shape[1]):
                         mean += weights[edge, j] * later[rows[edge, j], following]

@@ -10,7 +10,8 @@ import numpy as np
 
 from benchmarks.tasks import noisy
 from minmax_agent.data.batch import Batch
-from minmax_agent.data.collecting import behaviour, collect, run
+from minmax_agent.data.behaviour import Behaviour
+from minmax_agent.data.collecting import collect, run
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Task:
         if not self.in_episodes:
             return collect(env, self.size, self.policy, seed, epsilon=self.epsilon)
         log, episodes = [], 0
-        for step in run(env, behaviour(self.policy, env.action_space, self.epsilon, seed), seed):
+        for step in run(env, Behaviour(self.policy, env.action_space, self.epsilon, seed), seed):
             log.append(step)
             episodes += step.terminated or step.truncated
             if episodes == self.size:

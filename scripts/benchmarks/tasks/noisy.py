@@ -23,7 +23,7 @@ class Cluttered(gym.ObservationWrapper):
 
     def reset(self, *, seed=None, options=None):
         if seed is not None:
-            self.rng = np.random.default_rng([seed, 1])
+            self.rng = np.random.default_rng([seed, 2])
         self.junk = self.rng.normal(size=len(self.junk))
         return super().reset(seed=seed, options=options)
 

@@ -7,8 +7,9 @@ import pytest
 
 from minmax_agent import Batch, MinMaxAgent, collect, load_agent
 from minmax_agent.evaluation.comparison.episodes import Trial
-from minmax_agent.planning.local_model.fitting import choose
+from minmax_agent.planning.local_model.fitting import plan_wins
 from minmax_agent.planning.local_model.rollouts import Scores
+from minmax_agent.planning.local_model.values import Objective
 from minmax_envs.puddle_world import sample_states
 
 
@@ -171,11 +172,11 @@ def test_a_saved_or_copied_agent_is_the_same(name, request, tmp_path):
         assert np.array_equal(twin.plan(states[0]).actions, agent.plan(states[0]).actions)
 
 
-@pytest.mark.parametrize("name", ["nodes", "metric", "values", "layer1"])
+@pytest.mark.parametrize("name", ["nodes", "metric", "values", "layer0"])
 def test_a_damaged_array_is_refused(expert, name):
-    planner, problem = expert.fitted.planner, expert.fitted.setting.problem
+    planner, problem = expert.fitted.planner, expert.fitted.problem
     with pytest.raises(ValueError, match="damaged"):
-        planner.restore(problem, planner.arrays() | {name: planner.arrays()[name][1:]})
+        planner.restore(problem, planner.arrays() | {name: planner.arrays()[name][..., 1:]})
 
 
 def test_a_distance_of_one_is_the_gap_between_logged_states():
@@ -213,10 +214,18 @@ def test_noisy_rewards_and_a_wild_row_leave_the_policy_right():
     assert (agent.predict(tests)[0] == (tests[:, 0] > 0)).mean() > 0.9
 
 
-@pytest.mark.parametrize(("accuracy", "doubt", "winner"), [(1, 0.5, 2), (1, 3, 0), (0.1, 3, 2)])
-def test_a_plan_must_gain_more_than_is_in_doubt(accuracy, doubt, winner):
-    returns = np.array([[0.0, 5.0], [1.0, 6.0], [2.0, 7.0]])
-    assert choose(Scores(returns, np.full((3, 2), doubt)), accuracy) == winner
+@pytest.mark.parametrize(
+    ("returns", "errors", "accuracy", "wins"),
+    [
+        ((2, 0, 0), 0.5, 1, True),
+        ((2, 0, 0), 3, 1, False),  # the model's errors could explain the gain
+        ((2, 0, 0), 3, 0.1, True),  # but a nearly random log has little to lose
+        ((2, 4, 0), 0, 1, False),  # it beats the log, and the imitation does better still
+    ],
+)
+def test_a_plan_must_gain_more_than_is_in_doubt(returns, errors, accuracy, wins):
+    scores = Scores(np.add.outer(returns, [0.0, 5.0]), np.full((3, 2), errors), np.zeros((3, 2)))
+    assert plan_wins(scores, accuracy, Objective(None, 0.99, -1, 0)) == wins
 
 
 def test_images_and_very_long_horizons_are_refused(pole):

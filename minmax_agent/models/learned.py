@@ -1,0 +1,133 @@
+"""The ensemble as a `Model`: its mean and spread, with noise shaped as in the log nearby.
+
+A random step adds the standardised error of a neighbouring transition. A Gaussian in its place
+would miss skew, resets and rare jumps. Noise carries no risk: only distance from the data and
+the members' disagreement do.
+"""
+
+from collections.abc import Callable
+from copy import copy
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.geometry.neighbours import nearest
+from minmax_agent.geometry.tree import build_tree
+from minmax_agent.models.ensemble import Ensemble
+from minmax_agent.models.kriging.walls import find_walls
+from minmax_agent.models.protocol import Outcome
+from minmax_agent.models.sensors import noisy_sensors
+from minmax_agent.models.support import Support, lattice_values, novelty_risk, overshoot_risk
+from minmax_agent.models.units import Transitions
+
+BRANCHES = 16  # successors of each state and action in planning
+
+_NEIGHBOURS = 32  # that lend their errors to a random step
+_SENSOR_SHARE = (
+    0.5  # of a sensor's noise that stays in the state: it upsets actions, but never adds up
+)
+_APART = 1e3  # a distance between finitely many actions that no two states have
+_CHUNK = 4096
+
+
+class Moments(NamedTuple):
+    """The members' mean prediction for n steps, and how much they differ."""
+
+    arrivals: Floats  # (n, d)
+    spreads: Floats  # (n, d)
+    rewards: Floats
+    ends: Floats
+    disagreements: Floats
+    reward_errors: Floats
+
+
+class LearnedModel:
+    """A `BranchingModel` in standard units. `features` encodes the actions."""
+
+    def __init__(
+        self,
+        logged: Transitions,
+        support: Support,
+        ensemble: Ensemble,
+        features: Callable[[Array], Floats],
+    ) -> None:
+        self._support, self._ensemble, self._features = support, ensemble, features
+        self._members = slice(None)
+        expected = self.moments(logged.points, logged.actions)
+        self.noisy_sensors = noisy_sensors(logged, expected.arrivals)
+        known = ~logged.ended | logged.ended.all()
+        points, actions, _, arrivals, _ = logged.take(known)
+        self._errors = (arrivals - expected.arrivals[known]) / expected.spreads[known]
+        self._kept = np.where(self.noisy_sensors, _SENSOR_SHARE, 1)
+        self._tree, self._walls = build_tree(_keys(points, actions)), find_walls(arrivals)
+        self._lattices = [lattice_values(column) for column in np.vstack([points, arrivals]).T]
+        self._low = np.minimum(support.low, arrivals.min(axis=0))
+        self._high = np.maximum(support.high, arrivals.max(axis=0))
+
+    def members(self) -> list[Self]:
+        members = [copy(self) for _ in self._ensemble.dynamics.layers[0]]
+        for index, member in enumerate(members):
+            member._members = slice(index, index + 1)
+        return members
+
+    def moments(self, points: Floats, actions: Array) -> Moments:
+        parts = []
+        for start in range(0, len(points), _CHUNK):
+            rows = slice(start, start + _CHUNK)
+            each = self._ensemble.predict(points[rows], self._features(actions[rows]))
+            means = (field[self._members].mean(axis=0) for field in each)
+            parts.append((*means, self._ensemble.disagreement(each), each.rewards.std(axis=0)))
+        return Moments(*(np.concatenate(f, dtype=np.float64) for f in zip(*parts, strict=True)))
+
+    def means(self, states: Floats, actions: Array) -> tuple[Floats, Floats, Floats]:
+        expected = self.moments(states, actions)
+        return self._walls.hold(expected.arrivals), expected.rewards, expected.ends
+
+    def step(self, states: Floats, actions: Array, draws: Floats | None = None) -> Outcome:
+        expected = self.moments(states, actions)
+        arrivals = expected.arrivals
+        if draws is not None:
+            errors = self._errors[nearest(self._tree, _keys(states, actions), _NEIGHBOURS)[1]]
+            picks = errors[np.arange(len(errors)), (draws * errors.shape[1]).astype(np.int64)]
+            picks -= self.noisy_sensors * errors.mean(axis=1)  # their pull is not the system's
+            arrivals = arrivals + self._kept * expected.spreads * picks
+        return Outcome(self._possible(arrivals), *self._payoffs(states, actions, expected))
+
+    def branches(
+        self, states: Floats, actions: Array, draws: Floats
+    ) -> tuple[Ints, Floats, Outcome]:
+        """Successors with the predicted mean and spread exactly, so that no action is lucky."""
+        expected = self.moments(states, actions)
+        errors = self._errors[nearest(self._tree, _keys(states, actions), BRANCHES)[1]]
+        errors -= errors.mean(axis=1, keepdims=True)
+        errors /= np.maximum(errors.std(axis=1, keepdims=True), 0.5)  # rare jumps stay rare
+        arrivals = expected.arrivals[:, None] + self._kept * expected.spreads[:, None] * errors
+        owners = np.arange(len(states)).repeat(errors.shape[1])
+        payoffs = (field[owners] for field in self._payoffs(states, actions, expected))
+        outcome = Outcome(self._possible(arrivals.reshape(len(owners), -1)), *payoffs)
+        return owners, np.ones(len(owners)), outcome
+
+    def _payoffs(self, states: Floats, actions: Array, expected: Moments) -> tuple[Floats, ...]:
+        """An `Outcome` without its next states."""
+        indices = actions if actions.ndim == 1 else np.zeros(len(states), dtype=np.int64)
+        overshoot = overshoot_risk(self._walls.hold(expected.arrivals), self._low, self._high)
+        trust = (
+            (1 - self._support.risks(states, indices)[0])
+            * (1 - (1 - expected.ends) * novelty_risk(expected.disagreements - 1))
+            * (1 - (1 - expected.ends) * overshoot)
+        )
+        penalties = np.zeros(len(states))
+        return expected.rewards, expected.ends, 1 - trust, expected.reward_errors, penalties
+
+    def _possible(self, arrivals: Floats) -> Floats:
+        """Arrivals within the walls, and on the values of each coordinate that takes but a few."""
+        held = self._walls.hold(arrivals)
+        for column, values in zip(held.T, self._lattices, strict=True):
+            if len(values):
+                column[:] = values[np.searchsorted((values[1:] + values[:-1]) / 2, column)]
+        return held
+
+
+def _keys(points: Floats, actions: Array) -> Floats:
+    return np.column_stack([points, _APART * actions if actions.ndim == 1 else actions[:, :0]])
