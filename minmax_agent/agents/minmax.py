@@ -115,7 +115,7 @@ class MinMaxAgent(Agent):
         if claims is None or claims.margin is None:
             return found
         unused = "" if self.fitted.problem.lipschitz else "; nothing is proved from them"
-        return found | {"claims": " ".join([f"{claims.summary}{unused}.", *claims.remarks])}
+        return found | {"assuming": " ".join([f"{claims.summary}{unused}.", *claims.remarks])}
 
     def distance_to_data(self, observations: ArrayLike) -> Any:
         """How far "local-model" finds each observation from the batch: a float, or (n,)."""

@@ -105,7 +105,11 @@ class Samples:
         one, (of_inputs, of_outputs) = slice(function, function + 1), self._errors
         claimed = self._slope[one] / self._unit, self._slope_error[one] / self._unit
         errors = of_inputs, of_outputs[one] + extra_error
-        given = self.inputs[rows], self.outputs[rows, one], self.curvature[one]
+        # Never quite affine, so that every row stays on offer and a wrong one is found.
+        bends = (
+            self.curvature[one] + (not self.curvature[one].any()) * 1e-30 / self._unit.max() ** 2
+        )
+        given = self.inputs[rows], self.outputs[rows, one], bends
         return Samples(*given, *errors, claimed if slopes else None)
 
     def support(self, point: Floats, neighbours: int | None = None) -> Ints:

@@ -5,7 +5,7 @@ paid, so true claims never fail. Such a test costs linear programs over the rows
 it runs where a fitted polynomial bends beyond the claim or misses a row, and at a few other rows.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,15 +27,15 @@ _TAIL = 8.0  # standard deviations, which Gaussian noise passes in one draw of 1
 
 
 class _Function(NamedTuple):
-    """One coordinate of the next state or, if `index` is d, the reward, on one set of samples."""
+    """One coordinate of the next state or, if `output` is d, the reward, on one set of samples."""
 
     premises: Premises
     samples: Samples
     rows: Ints  # in `premises.batch`
-    index: int
+    output: int
 
     def on(self, rows: Ints | slice, slopes: bool = True) -> Samples:
-        return self.samples.part(self.index, rows, slopes, _noise(self.premises, self.index))
+        return self.samples.part(self.output, rows, slopes, _noise(self.premises, self.output))
 
     def refuted(self, rows: Ints, point: Floats, slopes: bool) -> bool:
         return bool(len(rows) and self.on(rows, slopes).enclose(point[None]).refuted.any())
@@ -57,16 +57,16 @@ class _Function(NamedTuple):
         for row in rows:
             if self.refuted(rows[rows != row], point, slopes):
                 rows = rows[rows != row]
-        of_reward = self.index == self.premises.batch.width
+        of_reward = self.output == self.premises.batch.width
         name = "reward_curvature" if of_reward else "slopes" if slopes else "curvature"
-        claim, found = name if of_reward else f"{name}[{self.index}]", ""
+        claim, found = name if of_reward else f"{name}[{self.output}]", ""
         if name != "slopes":
             # The entry whose excess adds most to the remainders of these rows.
             bends, spans = _screen(own, rows)[1].max(axis=0), np.ptp(own.inputs[rows], axis=0)
             excess = (bends - own.curvature[0]) * spans * spans[:, None]
             j, k = sorted(np.unravel_index(excess.argmax(), excess.shape))
             if excess[j, k] > 0:
-                claim += f"[{j}][{k}]={own.curvature[0, j, k]:.6g}"
+                claim += f"[{j}][{k}]={self.samples.curvature[self.output, j, k]:.6g}"
                 found = f", and suggest about {bends[j, k]:.3g}"
         error = "reward_error" if of_reward else "state_error"
         *others, last = self.premises.rows[self.rows[rows]].tolist()
@@ -74,7 +74,7 @@ class _Function(NamedTuple):
         return OptionError(
             f"The data contradict {claim}. {listed}, tested around the inputs "
             f"[{', '.join(f'{value:.4g}' for value in point)}], fit no "
-            f"{'reward' if of_reward else f'coordinate {self.index} of the next state'} that keeps "
+            f"{'reward' if of_reward else f'coordinate {self.output} of the next state'} that keeps "
             f"to it{found}. Raise it, or declare a {error} if the log is noisy; "
             "Lipschitz.estimate proposes both.",
             name,
@@ -90,20 +90,23 @@ def check_curvature(premises: Premises) -> None:
     if not functions:
         return
     shape = np.shape(claims.reward_curvature or claims.curvature or ())[-2:]
-    blank = {"curvature": np.zeros((batch.width, *shape)), "reward_curvature": np.zeros(shape)}
+    blank: dict[str, Any] = {
+        "curvature": np.zeros((batch.width, *shape)),
+        "reward_curvature": np.zeros(shape),
+    }
     system = SmoothSystem(batch, Claims(**blank | claims.claims()))
     for samples, rows in zip(system.samples, system.rows, strict=True):
         if samples is not None:
-            for index in functions:
-                _Function(premises, samples, rows, index).check()
+            for output in functions:
+                _Function(premises, samples, rows, output).check()
 
 
-def _noise(premises: Premises, index: int) -> float:
+def _noise(premises: Premises, output: int) -> float:
     """How far the claimed noise can have moved a function's logged value."""
     claims, width = premises.lipschitz, premises.batch.width
-    if claims.noise is None or index == width:
+    if claims.noise is None or output == width:
         return 0.0
-    return float(_TAIL * (1 + claims.noise_tolerance) * np.full(width, claims.noise)[index])
+    return float(_TAIL * (1 + claims.noise_tolerance) * np.full(width, claims.noise)[output])
 
 
 def _screen(samples: Samples, rows: Ints) -> tuple[Floats, Floats]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial.legendre import legder, legvander
 
-from minmax_agent.arrays import Floats, Ints
+from minmax_agent.arrays import Flags, Floats, Ints
 
 # Each of these four trades time against how sharp a function one polynomial can follow.
 _TERMS = 240
@@ -19,7 +19,7 @@ _DEGREE = 40
 _CANDIDATES = 700  # terms tried in a round
 _ROUNDS = 24
 _SHORTLIST = 64  # the most terms that enter in a round
-_NOVELTY = 1e-5  # the share of a term's length that those before it must leave unexplained
+_NOVELTY = 1e-5  # the least share of a term's length that those before it must leave unexplained
 _CHUNK = 8_192  # rows
 
 
@@ -30,6 +30,8 @@ class Polynomial(NamedTuple):
     axes: Floats  # (p, p)
     degrees: Ints  # (t, p)
     coefficients: Floats  # (t,)
+    factor: Floats  # (t, t) R in the QR of the terms at the fitted rows
+    rows: int  # how many those were
 
     @property
     def affine(self) -> bool:
@@ -40,9 +42,16 @@ class Polynomial(NamedTuple):
         tables = (_legendre((part - self.centre) @ self.axes, self.degrees.max()) for part in parts)
         return np.concatenate([self.coefficients @ _terms(t, self.degrees) for t in tables])
 
-    def derivatives(self, points: Floats, reach: float = 1.0) -> tuple[Floats, Floats]:
-        """Gradients (q, p) and Hessians (q, p, p), with each v_j clipped to ±`reach`."""
-        inner = np.clip((points - self.centre) @ self.axes, -reach, reach)
+    def supported(self, points: Floats) -> Flags:
+        """(q,) where the fitted rows hold it down. Elsewhere an inexact fit can swing wildly."""
+        table = _legendre((points - self.centre) @ self.axes, self.degrees.max())
+        leverage = (np.linalg.solve(self.factor.T, _terms(table, self.degrees)) ** 2).sum(axis=0)
+        usual = len(self.degrees) / self.rows
+        return np.asarray(leverage <= max(min(3 * usual, 0.6), 0.05, leverage.min()))
+
+    def derivatives(self, points: Floats) -> tuple[Floats, Floats]:
+        """Gradients (q, p) and Hessians (q, p, p)."""
+        inner = (points - self.centre) @ self.axes
         degrees, (count, width) = self.degrees, points.shape
         top = max(degrees.max(), 2)
         derive = np.pad(legder(np.eye(top + 1)), ((0, 1), (0, 0))).T
@@ -75,8 +84,10 @@ def fit_polynomial(
     half = np.where(high - low > 1e-12, (high - low) / 2, 1.0)
     table = _legendre((turned[rows] - (low + high) / 2) / half, _DEGREE)
     degrees = _grow(table, values[rows], floor)
-    kept, coefficients = _prune(_terms(table, degrees), values[rows], floor)
-    return Polynomial(turn @ (low + high) / 2, turn / half, degrees[kept], coefficients)
+    kept, small = _prune(_terms(table, degrees), values[rows], floor)
+    coefficients = _tamed(small, degrees[kept].sum(axis=1), len(rows))
+    frame = turn @ (low + high) / 2, turn / half
+    return Polynomial(*frame, degrees[kept], coefficients, small[:-1, :-1], len(rows))
 
 
 def _legendre(points: Floats, degree: int) -> Floats:
@@ -94,6 +105,11 @@ def _terms(table: Floats | list[Floats], degrees: Ints) -> Floats:
     return terms
 
 
+def _triangle(columns: Floats) -> Floats:
+    """R in their QR: columns with the same inner products, and few rows."""
+    return np.asarray(np.linalg.qr(columns, mode="r"))
+
+
 def _chance(candidates: int) -> float:
     """The squared z-score that the best of so many irrelevant terms seldom reaches."""
     return 2 * math.log(candidates + 1) + 5
@@ -109,12 +125,15 @@ def _grow(table: Floats, values: Floats, floor: float) -> Ints:
         terms = _terms(table, offered)
         terms /= np.sqrt(np.vecdot(terms, terms))[:, None] + 1e-300
         shared = terms @ basis.T
-        gains = (terms @ residuals) ** 2 / np.maximum(1 - np.vecdot(shared, shared), _NOVELTY**2)
+        # A term that those before it nearly explain would need a huge coefficient.
+        unexplained = np.linalg.norm(residuals) / (np.linalg.norm(values) or 1.0) if turn else 0.0
+        novelty = _NOVELTY + min(unexplained, 0.03)
+        gains = (terms @ residuals) ** 2 / np.maximum(1 - np.vecdot(shared, shared), novelty**2)
         best = np.sort(np.argsort(-gains)[:_SHORTLIST])
         novel = terms[best] - shared[best] @ basis
         room = min(_TERMS, count // 4) - len(degrees) if turn else width + 1
         needed = _chance(len(offered)) / (count - len(degrees)) if turn else -math.inf
-        chosen = _select(novel, residuals, room, needed, count * floor**2)
+        chosen = _select(novel, residuals, room, needed, count * floor**2, novelty)
         if not chosen:
             break
         entering = novel[chosen] - novel[chosen] @ basis.T @ basis
@@ -131,13 +150,15 @@ def _grow(table: Floats, values: Floats, floor: float) -> Ints:
     return degrees
 
 
-def _select(terms: Floats, residuals: Floats, room: int, needed: float, least: float) -> list[int]:
+def _select(
+    terms: Floats, residuals: Floats, room: int, needed: float, least: float, novelty: float
+) -> list[int]:
     """Take the best term while it explains the share `needed` of what is left, or of `least`."""
-    small = np.linalg.qr(np.vstack([terms, residuals]).T, mode="r").T
+    small = _triangle(np.vstack([terms, residuals]).T).T
     chosen: list[int] = []
     while len(chosen) < min(room, len(terms)):
         lengths, left = np.vecdot(small[:-1], small[:-1]), small[-1]
-        usable = lengths > _NOVELTY**2
+        usable = lengths > novelty**2
         gains = np.where(usable, (small[:-1] @ left) ** 2 / np.maximum(lengths, 1e-300), -1)
         # Terms come lowest degree first, and a tie goes to the lower.
         best = int((gains >= 0.99 * gains.max() if needed > 0 else usable).argmax())
@@ -166,8 +187,8 @@ def _successors(degrees: Ints, weights: Floats) -> Ints:
 
 
 def _prune(terms: Floats, values: Floats, floor: float) -> tuple[Ints, Floats]:
-    """The terms that are still needed now that all are in, and their coefficients."""
-    kept, small = np.arange(len(terms)), np.linalg.qr(np.vstack([terms, values]).T, mode="r")
+    """The terms that are still needed now that all are in, and R in their QR with the values."""
+    kept, small = np.arange(len(terms)), _triangle(np.vstack([terms, values]).T)
     variance = max(small[-1, -1] ** 2 / (len(values) - len(terms)), floor**2, 1e-300)
     limit = _chance(len(terms)) * variance
     while True:
@@ -178,10 +199,25 @@ def _prune(terms: Floats, values: Floats, floor: float) -> tuple[Ints, Floats]:
         weak = np.argsort(losses)[: np.count_nonzero(losses < limit)]
         # Two terms may each be redundant only given the other, so fewer may have to go.
         while len(weak):
-            fewer = np.linalg.qr(np.delete(small, weak, axis=1), mode="r")
+            fewer = _triangle(np.delete(small, weak, axis=1))
             if fewer[-1, -1] ** 2 - small[-1, -1] ** 2 < limit * len(weak):
                 break
             weak = weak[: len(weak) // 2]
         if not len(weak):
-            return kept, np.linalg.solve(small[:-1, :-1], small[:-1, -1])
+            return kept, small
         kept, small = np.delete(kept, weak), fewer
+
+
+def _tamed(small: Floats, degrees: Ints, count: int) -> Floats:
+    """The smoothest coefficients whose squared residuals are at most a little above the least.
+
+    Where rows lie on curves, large terms can cancel on them, and have wild derivatives.
+    """
+    weights = np.maximum(degrees * (degrees - 1.0), 1e-2)
+    left, sizes, right = np.linalg.svd(small[:-1, :-1] / weights)
+    parts, ridges = small[:-1, -1] @ left, np.append(0.0, np.logspace(-28, 0, 113))[:, None] * count
+    added = ((parts * ridges / (sizes**2 + ridges)) ** 2).sum(axis=1)
+    allowed = small[-1, -1] ** 2 * 20 * (len(degrees) / count) ** 2  # next to none for few terms
+    if not (ridge := ridges[added <= allowed][-1, 0]):
+        return np.asarray(np.linalg.solve(small[:-1, :-1], small[:-1, -1]))
+    return np.asarray((parts * sizes / (sizes**2 + ridge)) @ right / weights)

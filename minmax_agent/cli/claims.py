@@ -110,11 +110,13 @@ def for_log(
             "pass one or the other."
         )
 
-    def estimated(batch: "Batch") -> Lipschitz:
-        found = Lipschitz.estimate(batch) if margin is None else Lipschitz.estimate(batch, margin)
-        return Lipschitz(**found.claims() | claims)
+    return lambda batch: Lipschitz(**estimated(batch, margin).claims() | claims)
 
-    return estimated
+
+def estimated(batch: "Batch", margin: float | None) -> "Lipschitz":
+    from minmax_agent.claims.lipschitz import Lipschitz
+
+    return Lipschitz.estimate(batch) if margin is None else Lipschitz.estimate(batch, margin)
 
 
 def _nested(flag: str, text: str) -> Any:

@@ -4,12 +4,16 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
-from minmax_agent.cli import options, reading, values
+from typer import Option
+
+from minmax_agent.cli import claims, options, reading, values
 from minmax_agent.cli.options import grouped, option
 from minmax_agent.cli.printing import show
 
 if TYPE_CHECKING:
     from minmax_agent.data.batch import Batch
+
+_QUICK_FUNCTIONS, _QUICK_ROWS = 24, 200_000  # up to which `inspect` estimates claims unasked
 
 
 @grouped(make=options.env_maker)
@@ -53,10 +57,15 @@ def collect(
 def inspect(
     read: Callable[[], "Batch"],
     plot: Annotated[str | None, option("Draw the log in this picture.", "FILE")] = None,
+    estimate: Annotated[
+        bool | None,
+        Option("--estimate/--no-estimate", help="Propose claims. By default, if that is quick."),
+    ] = None,
+    margin: claims.Margin = None,
     force: options.Force = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Describe a log, and find rows that look wrong.
+    """Describe a log, find rows that look wrong, and propose claims for a proof.
 
     \b
     Example:
@@ -73,7 +82,25 @@ def inspect(
         from minmax_agent.plots.figures import save_figure
 
         save_figure(batch_overview(batch, report.missed_ends), plot)
-    show(asdict(report), str(report), as_json)
+    proposed, text = _proposal(batch, estimate, margin)
+    show(asdict(report) | {"estimate": proposed}, f"{report}\n\n{text}".rstrip(), as_json)
+
+
+def _proposal(batch: "Batch", wanted: bool | None, margin: float | None) -> tuple[Any, str]:
+    """The estimated claims, as arguments of `Lipschitz` or None, and as text."""
+    if wanted is False:
+        return None, ""
+    wanted = wanted or margin is not None
+    functions = (batch.width + 1) * (1 if batch.continuous else len(batch.labels))
+    if not wanted and (functions > _QUICK_FUNCTIONS or len(batch) > _QUICK_ROWS):
+        return None, "Pass --estimate for claims that a proof can rest on; that takes longer."
+    try:
+        found = claims.estimated(batch, margin)
+    except ValueError as error:
+        if wanted:
+            raise
+        return None, f"No claims are estimated. {error}"
+    return found.claims(), f"{found}\nfit, bound and evaluate take these claims with --estimate."
 
 
 def least_constants(batch: "Batch", state_error: float, reward_error: float) -> dict[str, Any]:

@@ -152,9 +152,9 @@ def sequence_bounds(
     if low.path is not None:
         states = np.vstack([state, low.path.states[1:] * premises.scale])
         worst_case = Trajectory(states, low.path.rewards, low.path.total)
-    solved = low.complete and high.complete, worst_case
+    complete = low.complete and high.complete
     caveats = prover.lost or None, premises.checked_all_pairs, premises.lipschitz.margin
-    return Bounds(lower, upper, low.method, high.method, *solved, *caveats)
+    return Bounds(lower, upper, low.method, high.method, complete, worst_case, *caveats)
 
 
 def _tube_bounds(

@@ -52,14 +52,15 @@ class Evidence:
         jobs = [(rows, i) for rows in groups for i in range(width + 1)]
         for rows, i in track(jobs, "Estimating"):
             known, lacking = rows[~np.isnan(values[rows, i])], rows[np.isnan(values[rows, i])]
-            function = Function(self.inputs[known], values[known, i], held_out[known], sizes[i])
-            found = function.survey(rounding[i], blur / half)
+            logged = self.inputs[known], values[known, i], held_out[known]
+            function = Function(*logged, sizes[i], rounding[i])
+            found = function.survey(blur / half)
             self.slopes[i] = np.maximum(self.slopes[i], np.abs(found.gradients).max(axis=0) / half)
             self.bends[i] = np.maximum(self.bends[i], found.bends / half / half[:, None])
             self.residuals[known, i] = found.residuals
             self.noisy[i] |= found.residue == "noise"
             self.inexact[i] |= found.residue != "none"
-            if found.rough and (i not in self.rough or self.rough[i].kind == "kink"):
+            if found.rough and (i not in self.rough or self.rough[i].kind != "jump"):
                 self.rough[i] = found.rough._replace(row=int(known[found.rough.row]))
             if i == width:
                 reward_gradients.append(found.gradients[:, :width] / half[:width])
@@ -68,7 +69,8 @@ class Evidence:
                 change = function.whole.values(self.inputs[lacking])
                 self.next_states[lacking, i] = states[lacking, i] + change
             probes = self.inputs[evenly(rows, _JACOBIANS // len(groups) + 1)]
-            drifts.append(function.gradients(probes)[:, :width] / half[:width])
+            limits = found.gradients.min(axis=0), found.gradients.max(axis=0)
+            drifts.append((np.clip(function.gradients(probes), *limits) / half)[:, :width])
         self.reward_gradients = np.concatenate(reward_gradients)
         self.drifts = np.stack([np.concatenate(drifts[i::width]) for i in range(width)], axis=1)
 
@@ -81,13 +83,21 @@ def _groups(batch: Batch, inputs: int) -> list[Ints]:
             f"for at most {MOST_INPUTS}; keep fewer columns, or declare the claims."
         )
     kinds = np.zeros(len(batch), dtype=np.int64) if batch.continuous else batch.action_indices
-    groups, whole = [], ~np.isnan(batch.next_observations).any(axis=1)
+    # Repeats of a row say nothing new, and would not be held out with it.
+    table = np.column_stack([batch.observations, batch.next_observations, batch.rewards])
+    table = np.column_stack([table, batch.actions if batch.continuous else kinds])
+    mixer = np.random.default_rng(0).integers(2**62, size=table.shape[1]) | 1
+    bits = table.astype(np.float64).view(np.int64)
+    fresh = np.zeros(len(batch), dtype=bool)
+    fresh[np.unique((bits ^ (bits >> 32)) @ mixer, return_index=True)[1]] = True
+    groups, whole = [], ~np.isnan(batch.next_observations.sum(axis=1, dtype=np.float64))
     for action, rows in by_action(kinds):
+        rows = rows[fresh[rows]]
         if (count := whole[rows].sum()) < (needed := 10 * (inputs + 1)):
             owner = "" if batch.continuous else f" of the action {batch.labels.tolist()[action]!r}"
             raise ValueError(
-                f"The batch has {count} transitions{owner}, and estimating claims needs {needed} "
-                "or more; log more, or declare the claims."
+                f"The batch has {count} distinct transitions{owner}, and estimating claims needs "
+                f"{needed} or more; log more, or declare the claims."
             )
         groups.append(rows)
     return groups

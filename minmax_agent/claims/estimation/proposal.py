@@ -16,6 +16,7 @@ from minmax_agent.claims.estimation.evidence import Evidence
 from minmax_agent.claims.estimation.metric import best_scale, norms
 from minmax_agent.claims.estimation.residuals import noise_source
 from minmax_agent.data.batch import Batch
+from minmax_agent.data.rounding import column_rounding
 from minmax_agent.errors import OptionError
 
 Kind = TypeVar("Kind", bound=Claims)
@@ -57,7 +58,7 @@ class Proposal:
         """The claims, amended until all rows pass the check, held out of the fits or not."""
         while True:
             boxes, ends = self._boxes()
-            notes = {"margin": self.margin, "remarks": [*self.remarks, *ends]}
+            notes: dict[str, Any] = {"margin": self.margin, "remarks": [*self.remarks, *ends]}
             claims = kind(scale=self.scale, **self.claims, **boxes, **notes)
             if self.batch.terminated.any() and claims.continues_in is None:
                 return claims  # every proof refuses them
@@ -104,6 +105,9 @@ class Proposal:
             inputs = np.column_stack([inputs, batch.action_indices])
         follows = ~batch.episode_starts[1:]
         source = noise_source(residuals, seen.residuals[:, -1] * seen.noisy[-1], inputs, follows)
+        printed = np.array([column_rounding(column)[0] for column in batch.observations.T])
+        if (np.nanmax(np.abs(residuals), axis=0) < 4 * printed[noisy]).all():
+            source = "sensors"  # the sum of a few rounding errors can pass for Gaussian
         if source == "gaussian" and not batch.continuous:
             self._noise()
             return
@@ -111,7 +115,7 @@ class Proposal:
         cause = {
             "sensors": "noise or rounding in the sensors, which the claim noise does not describe",
             "gaussian": "Gaussian noise in the process, as a worst case, since actions are a Box",
-            "process": "noise that is not independent Gaussian noise of one size",
+            "process": "what no smooth fit explains, which is not Gaussian of one size",
         }[source]
         self.remarks.append(f"state_error covers {cause}.")
 
@@ -124,7 +128,7 @@ class Proposal:
         spare = (self.margin - 1) * (high - low) / 2
         self.claims |= {
             "noise": _tidy(deviations, 4),
-            "noise_tolerance": float(_tidy(min(4 / math.sqrt(2 * count), 0.5))),
+            "noise_tolerance": _tidy(min(4 / math.sqrt(2 * count), 0.5)),
             "reward_range": (low - spare, high + spare),
         }
         # Averaging finds a term once it is a few standard errors large.
@@ -144,8 +148,8 @@ class Proposal:
         doubt = np.linalg.norm(unseen[:-1] / scale[:, None])
         steepest = np.linalg.norm(seen.reward_gradients * scale, axis=1).max()
         self.claims |= {
-            "dynamics": float(_tidy(stretch + (margin - 1) * change + margin * doubt, 4)),
-            "reward": float(_tidy(margin * (steepest + np.linalg.norm(unseen[-1])))),
+            "dynamics": _tidy(stretch + (margin - 1) * change + margin * doubt, 4),
+            "reward": _tidy(margin * (steepest + np.linalg.norm(unseen[-1]))),
             "slopes": _tidy(margin * slopes[:-1]),
             "curvature": _tidy(margin * bends[:-1]),
             "reward_curvature": _tidy(margin * bends[-1]),
@@ -161,7 +165,11 @@ class Proposal:
         for i, (kind, row) in sorted(self.seen.rough.items()):
             bent, steep = _OF_REWARDS if i == batch.width else _OF_STATES
             owner = "The reward" if i == batch.width else f"Coordinate {i} of the next state"
-            what = "a jump" if kind == "jump" else "a kink, or a bend too sharp for the log,"
+            what = {
+                "jump": "a jump",
+                "step": "a kink or a small jump",
+                "kink": "a kink, or a bend too sharp for the log,",
+            }[kind]
             action = (
                 _listed(batch.actions[row])
                 if batch.continuous
@@ -209,11 +217,11 @@ class Proposal:
         return boxes | {"continues_in": box}, [remark]
 
 
-def _tidy(values: Any, digits: int = 3) -> Floats:
+def _tidy(values: Any, digits: int = 3) -> Any:
     """Sizes, rounded up to so many digits."""
     context = Context(digits, ROUND_CEILING)
     above = [float(context.create_decimal(f"{value:.10g}")) for value in np.ravel(values)]
-    return np.reshape(above, np.shape(values))
+    return np.reshape(above, np.shape(values))[()]
 
 
 def _listed(values: Floats) -> str:

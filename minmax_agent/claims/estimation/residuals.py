@@ -30,11 +30,10 @@ def noise_source(residuals: Floats, of_rewards: Floats, inputs: Floats, follows:
     if _related(residuals[:-1][follows], residuals[1:][follows]).any():
         return "sensors"
     # In a trajectory, a correlation with the reward alone means a reward paid on the next state.
-    if (
-        follows.sum() < max(_FEW, len(follows) / 2)
-        and _related(residuals, of_rewards[:, None]).any()
-    ):
-        return "sensors"
+    if follows.sum() < max(_FEW, len(follows) / 2):
+        sizes = np.abs(residuals), np.abs(of_rewards[:, None])  # since the reward's slope varies
+        if _related(*sizes).any():
+            return "sensors"
     known = ~np.isnan(residuals).any(axis=1)
     return "gaussian" if _is_gaussian(residuals[known], inputs[known]) else "process"
 

@@ -5,6 +5,7 @@ own. A smooth function yields to that. A kink or a jump looks the same in every 
 it, while patches of the same size elsewhere are fitted far better.
 """
 
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,16 +19,20 @@ from minmax_agent.geometry.tree import build_tree
 _FITTED = 2_000  # rows of one polynomial: more cost time, and do not add terms
 _PROBED = 3_000  # rows at which its derivatives are taken
 _ZOOM = 5  # how many times fewer rows each patch has than the last
-_DESCENTS = 12
+_DESCENTS, _FAILURES = 12, 3  # in all, and those that neither help nor find a rough place
 _RESOLVED = 0.02  # of a patch's departure from a plane: a smaller misfit follows its shape
 _FOLLOWED = 0.002  # the same, where the patches elsewhere are fitted down to the noise
+_STEP = 0.25  # the same, from which the misfit looks more like a jump's than a kink's
 _CONTRAST = 10  # times the misfit elsewhere, from which a place is rough
 _ELSEWHERE = 8  # patches that it is compared with
+_INTRICATE = 50  # terms
 _EXACT = 1e-9  # relative: proofs hold to no more
 
 
 class Rough(NamedTuple):
-    kind: Literal["kink", "jump"]
+    """A "step" is a kink or a jump too small to tell from one."""
+
+    kind: Literal["kink", "step", "jump"]
     row: int
 
 
@@ -48,51 +53,60 @@ class Survey(NamedTuple):
 class Function:
     """Values logged at (n, p) points that span ±1. No polynomial is fitted to `held_out` rows.
 
-    `size` is that of the numbers that the values came from.
+    `size` is that of the numbers that the values came from. `rounding` bounds that of each value.
     """
 
-    def __init__(self, points: Floats, values: Floats, held_out: Flags, size: float) -> None:
+    def __init__(
+        self, points: Floats, values: Floats, held_out: Flags, size: float, rounding: float
+    ) -> None:
         self.points, self.values, self.held_out = points, values, held_out
-        self.floor, self.tolerance = 1e-13 * size, _EXACT * size
-        self.rows, self.smallest = np.arange(len(values)), max(120, 30 * points.shape[1])
+        self.floor = 1e-13 * size + rounding / 16  # a fit stops there, lest it follow the rounding
+        self.tolerance = _EXACT * size + 1.5 * rounding
+        self.rows, inputs = np.arange(len(values)), points.shape[1]
+        self.smallest = int(np.clip(len(values) // 4, 10 * (inputs + 1), max(120, 30 * inputs)))
         self.whole = self._fit(self.rows)
         self.residuals = values - self.whole.values(points)
         self.fits, self.owners = [self.whole], np.zeros(len(values), dtype=np.int64)
-        self.reach = 1.0
 
-    def survey(self, rounding: float, blur: Floats) -> Survey:
-        """`rounding` bounds that of each value, and `blur`, (p,), that of each input."""
-        slopes = np.abs(self.gradients(self.points[sample(self.rows, 100)])).max(axis=0)
-        self.tolerance += 3 * (rounding + slopes @ blur)
+    def survey(self, blur: Floats) -> Survey:
+        """`blur`, (p,), bounds the rounding of each input."""
+        slopes = np.quantile(np.abs(self.gradients(self.points[sample(self.rows, 100)])), 0.9, 0)
+        self.tolerance += 1.5 * slopes @ blur
         if np.abs(self.residuals).max() <= self.tolerance:
-            return Survey(*self._derivatives(), self.residuals, "none", None)
-        self.reach = 0.95  # an inexact polynomial's derivatives go wild at the very edge
+            return Survey(*self._derivatives(exact=True), self.residuals, "none", None)
         self._find_metric()
-        noisy, rough = self._is_noise(), None
-        if not noisy or np.abs(self.residuals).max() > 10 * np.median(np.abs(self.residuals)):
+        self.noisy, rough = self._is_noise(), None
+        worst = np.abs(self.residuals).max()
+        stands_out = not self.noisy or worst > 10 * np.median(np.abs(self.residuals))
+        if stands_out and worst > _FOLLOWED / 2 * self._bulge:
             rough = self._refine()
-            noisy = bool(rough) or self._is_noise()
-        residue: Literal["none", "noise", "misfit"] = "noise" if noisy else "misfit"
+            self.noisy = bool(rough and rough.kind == "step") or self._is_noise()
+        residue: Literal["none", "noise", "misfit"] = "noise" if self.noisy else "misfit"
         if np.nanmax(np.abs(self.residuals)) <= self.tolerance:
             residue = "none"
-        return Survey(*self._derivatives(), self.residuals, residue, rough)
+        return Survey(*self._derivatives(exact=False), self.residuals, residue, rough)
 
     def gradients(self, points: Floats) -> Floats:
         """(q, p) those of the polynomial for all rows."""
-        return self.whole.derivatives(points, self.reach)[0]
+        return self.whole.derivatives(points)[0]
+
+    @cached_property
+    def _bulge(self) -> float:
+        return float(np.abs(_off_plane(self.points, self.values)[0]).max())
 
     def _fit(self, rows: Ints, turn: Floats | None = None) -> Polynomial:
         points, free = self.points[rows], np.flatnonzero(~self.held_out[rows])
         fitted = np.union1d(sample(free, _FITTED), free[_outermost(points[free])])
         return fit_polynomial(points, self.values[rows], fitted, self.floor, turn)
 
-    def _derivatives(self) -> tuple[Floats, Floats]:
+    def _derivatives(self, exact: bool) -> tuple[Floats, Floats]:
         """Each row's come from the polynomial that fits it best."""
         gradients, bends = [], []
         for owner, fit in enumerate(self.fits):
             if len(points := self.points[self.owners == owner]):
                 probes = np.union1d(sample(np.arange(len(points)), _PROBED), _outermost(points))
-                slopes, hessians = fit.derivatives(points[probes], self.reach)
+                probes = probes if exact else probes[fit.supported(points[probes])]
+                slopes, hessians = fit.derivatives(points[probes])
                 gradients.append(slopes)
                 bends.append(np.abs(hessians).max(axis=0))
         return _cleaned(np.concatenate(gradients)), _cleaned(np.max(bends, axis=0))
@@ -100,14 +114,18 @@ class Function:
     def _find_metric(self) -> None:
         """Patches are narrow in the directions in which the function bends where it is missed."""
         worst = np.argsort(-np.abs(self.residuals))[:100]
-        hessians = self.whole.derivatives(self.points[worst], self.reach)[1]
+        worst = worst[self.whole.supported(self.points[worst])]
+        hessians = self.whole.derivatives(self.points[worst])[1]
         squares, self.turn = np.linalg.eigh((hessians @ hessians).mean(axis=0))
         stretch = (squares.clip(0) / squares.max()) ** 0.25 if squares.max() > 0 else 1.0
         self.places = self.points @ self.turn * np.maximum(stretch, 0.05)
 
     def _is_noise(self) -> bool:
         """Whether a residual says little of the sign of its nearest neighbour's."""
-        rows = sample(self.rows, 20_000)
+        rows = sample(np.flatnonzero(~np.isnan(self.residuals)), 20_000)
+        sizes = np.abs(self.residuals[rows])
+        if len(self.whole.degrees) > _INTRICATE and sizes.max() > 15 * np.median(sizes):
+            return False  # such a fit's misses change sign between rows, but noise is more even
         places, signs = self.places[rows], np.sign(self.residuals[rows])
         probes = sample(np.arange(len(rows)), 1_000)
         pairs = nearest(build_tree(places), places[probes], 2)[1]
@@ -119,14 +137,15 @@ class Function:
 
     def _refine(self) -> Rough | None:
         """Descend on the worst row, and on the next while that helps."""
-        enough = _RESOLVED * np.abs(_off_plane(self.points, self.values)[0]).max()
+        visited, failures = np.zeros(len(self.rows), dtype=bool), 0
         for _ in range(_DESCENTS):
-            before = np.abs(self.residuals).max()
-            patch = self._descend(int(np.abs(self.residuals).argmax()))
+            misses = np.abs(self.residuals) * ~visited
+            patch = self._descend(int(misses.argmax()))
             if rough := self._judge(patch):
                 return rough
-            helped = np.abs(self.residuals[patch[: len(patch) // 2]]).max() < before / 4
-            if not helped or np.abs(self.residuals).max() < enough:
+            visited[inner := patch[: len(patch) // 2]] = visited[misses.argmax()] = True
+            failures += np.abs(self.residuals[inner]).max() > misses.max() / 4
+            if failures == _FAILURES or np.abs(self.residuals).max() < _RESOLVED * self._bulge:
                 break
         return None
 
@@ -157,6 +176,8 @@ class Function:
 
     def _judge(self, patch: Ints) -> Rough | None:
         residuals, worst, share = self._misfit(patch)
+        # A larger patch has room for more terms, and may have followed the function better.
+        share *= min(1.0, np.abs(self.residuals[patch[: len(patch) // 2]]).max() / (worst or 1.0))
         if share < _FOLLOWED:
             return None
         # Other patches get the same radius and the same number of rows, where there are enough.
@@ -167,20 +188,25 @@ class Function:
             other = sample(np.flatnonzero(distances <= reach), len(patch))
             theirs, their_worst, their_share = self._misfit(other)
             smoother = share > max(_RESOLVED, 2 * _CONTRAST * their_share) or not their_share
-            if smoother and _CONTRAST * their_worst < worst:
+            contrast = _CONTRAST if their_share or self.noisy else _CONTRAST / 2
+            if smoother and contrast * their_worst < worst:
                 smooth.append((their_worst, other, theirs))
         if len(smooth) < 2:
             return None
         self.residuals[:] = np.nan
         for _, other, theirs in sorted(smooth, key=lambda each: each[0])[: len(smooth) // 2 + 1]:
             self.residuals[other] = theirs
-        jumps = share > 0.25 and self._is_steep(patch)
-        return Rough("jump" if jumps else "kink", int(patch[np.abs(residuals).argmax()]))
+        row = int(patch[np.abs(residuals).argmax()])
+        if len(np.unique(self.values[patch])) <= 2 or (share > _STEP and self._is_steep(patch)):
+            return Rough("jump", row)
+        if share > _STEP:
+            self.residuals[patch] = residuals  # so that the errors cover it
+        return Rough("step" if share > _STEP else "kink", row)
 
     def _is_steep(self, patch: Ints) -> bool:
         """Whether some close pair differs by far more than the slopes elsewhere would let it."""
         bulges, slopes = _off_plane(self.points, self.values)
-        usual = max(np.linalg.norm(slopes), np.abs(bulges).max())
+        usual = max(float(np.linalg.norm(slopes)), self._bulge)
         patch = patch[: self.smallest]
         apart = np.linalg.norm(self.places[patch, None] - self.places[patch], axis=2)
         return bool((np.abs(bulges[patch, None] - bulges[patch]) > 3 * usual * apart).any())
@@ -188,7 +214,7 @@ class Function:
 
 def _cleaned(derivatives: Floats) -> Floats:
     """With 0 for what is only the fit's rounding, since proofs gain from exact zeros."""
-    return derivatives * (np.abs(derivatives) > _EXACT * np.abs(derivatives).max())
+    return np.where(np.abs(derivatives) > _EXACT * np.abs(derivatives).max(), derivatives, 0.0)
 
 
 def _outermost(points: Floats) -> Ints:
