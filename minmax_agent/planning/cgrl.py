@@ -123,7 +123,7 @@ class Cgrl(OpenLoop):
 class EndlessCgrl(ClosedLoop):
     """Plays the winning cone's action. W ≤ r − m + γ·V(y) makes V a floor on what that earns."""
 
-    claims = CLAIMS
+    claims, chained = CLAIMS, True
 
     def __init__(self, problem: Problem, transitions: _Transitions, heights: Floats) -> None:
         self._problem, self._transitions = problem, transitions

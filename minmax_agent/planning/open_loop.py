@@ -32,7 +32,7 @@ class Sequences(NamedTuple):
 class OpenLoop(Planner):
     """A method that commits to a sequence of actions."""
 
-    claims = CLAIMS
+    claims, chained = CLAIMS, True
     sequence_prover = "trust-region", TIME_LIMIT  # at least as tight as the plan's, and its seconds
 
     @abstractmethod

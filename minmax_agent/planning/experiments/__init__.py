@@ -1,0 +1,1 @@
+"""What to log next. All of it proposes, and nothing here proves."""
