@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 
 from minmax_agent.agents.agent import Agent
 from minmax_agent.agents.methods import chosen_method, planner_of
+from minmax_agent.agents.suggestions import suggestions
 from minmax_agent.arguments import as_numbers, check_box, check_count, check_size, precision_of
-from minmax_agent.arrays import Floats
+from minmax_agent.arrays import Array, Floats
 from minmax_agent.claims.lipschitz import Lipschitz
 from minmax_agent.data.batch import Batch
 from minmax_agent.errors import OptionError
@@ -116,6 +117,17 @@ class MinMaxAgent(Agent):
             return found
         unused = "" if self.fitted.problem.lipschitz else "; nothing is proved from them"
         return found | {"assuming": " ".join([f"{claims.summary}{unused}.", *claims.remarks])}
+
+    def suggest(
+        self, start: ArrayLike, count: int, allowed: tuple[ArrayLike, ArrayLike] | None = None
+    ) -> tuple[Array, Array]:
+        """The `count` states and actions to log next, for one start or a stack of them.
+
+        Their outcomes narrow the gap between `lower` and `upper_bound` or, without constants,
+        improve the policy. `collect(env, states=, actions=)` runs them. `allowed` is a box
+        (low, high) of states, or of states followed by `Box` actions.
+        """
+        return suggestions(self.fitted, start, count, allowed)
 
     def distance_to_data(self, observations: ArrayLike) -> Any:
         """How far "local-model" finds each observation from the batch: a float, or (n,)."""

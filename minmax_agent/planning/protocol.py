@@ -133,11 +133,15 @@ class Planner(ABC):
     Beyond these it may offer `act`, `q_values`, `distances`, `imitates`, `lower_over`, `grid`,
     `domain`, `sensitivity` and `sequence_prover`. An agent looks for the one that it needs,
     whatever the class.
+
+    To choose what to log next it may offer `model`, the one-step `Model` that it plans in, and
+    `optimist()`, which gives a function like `act` that seeks what `act` avoids.
     """
 
     claims: ClassVar[Requirements | None] = None  # None if it proves nothing
     options: ClassVar[tuple[str, ...]] = ()  # the agent's arguments that it takes
     replans: ClassVar[bool] = True  # whether its bound survives `replan=True`
+    chained: ClassVar[bool] = False  # whether logging a plan's own path makes its floor exact
 
     @classmethod
     @abstractmethod

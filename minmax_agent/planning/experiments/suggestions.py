@@ -30,7 +30,7 @@ def suggest(
     coverage, rng = Coverage(problem), np.random.default_rng([seed, len(problem.batch)])
     steps = rollout_length(problem.horizon, problem.gamma, 1e-3, _LONGEST)
     wanted = max(_CANDIDATES * count, _FEWEST_CANDIDATES)
-    chained = getattr(planner, "chained", False)
+    chained = planner.chained
     visited = _visited(problem, planner, coverage, starts, steps, 0 if chained else wanted, rng)
     chosen = visited.take(slice(0))
 
