@@ -71,11 +71,11 @@ class _Function(NamedTuple):
         error = "reward_error" if of_reward else "state_error"
         *others, last = self.premises.rows[self.rows[rows]].tolist()
         listed = f"Rows {', '.join(map(str, others))} and {last}" if others else f"Row {last}"
+        outcome = "reward" if of_reward else f"coordinate {self.output} of the next state"
         return OptionError(
             f"The data contradict {claim}. {listed}, tested around the inputs "
-            f"[{', '.join(f'{value:.4g}' for value in point)}], fit no "
-            f"{'reward' if of_reward else f'coordinate {self.output} of the next state'} that keeps "
-            f"to it{found}. Raise it, or declare a {error} if the log is noisy; "
+            f"[{', '.join(f'{value:.4g}' for value in point)}], fit no {outcome} that keeps to "
+            f"it{found}. Raise it, or declare a {error} if the log is noisy; "
             "Lipschitz.estimate proposes both.",
             name,
             error,

@@ -15,17 +15,17 @@ def test_the_commands_print_and_take_estimated_claims(tmp_path, monkeypatch, cap
     x, u = np.random.default_rng(0).uniform(-1, 1, (2, 300, 1))
     batch = Batch(x, u, np.cos(x[:, 0]), 0.8 * np.sin(x) + 0.1 * u)
     batch.save("log.npz")
+    Batch(x, 1 * (u[:, 0] > 0), batch.rewards, 0.8 * np.sin(x) + 0.1 * (u > 0)).save("two.npz")
     printed = json.loads(output("inspect log.npz --margin 3 --json"))["estimate"]
     assert Lipschitz(**printed) == Lipschitz.estimate(batch, 3)
     assert "reward_curvature" in output("inspect log.npz")
     assert "reward_curvature" not in output("inspect log.npz --no-estimate")
 
-    sequence = "log.npz --start 0.5 --actions '0.1;0.2' --margin 3"
     for command in (
         "fit log.npz --horizon 3 --margin 3 --reward-range 0,1 --output agent.npz",
         "plan agent.npz --start 0.5",
-        f"bound {sequence}",
-        f"evaluate {sequence} --method monte-carlo",
+        "bound log.npz --start 0.5 --actions '0.1;0.2' --margin 3",
+        "evaluate two.npz --start 0.5 --actions 0,1 --margin 3 --method monte-carlo",
     ):
         assert "estimated from a log, with margin 3" in output(command), command
     assert load_agent("agent.npz").lipschitz == Lipschitz(**printed, reward_range=(0, 1))
