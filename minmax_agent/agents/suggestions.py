@@ -1,4 +1,4 @@
-"""`suggest` in the user's terms: the allowed box, and states and actions as `collect` takes them."""
+"""`suggest` in the user's terms: the allowed box, and pairs as `collect` takes them."""
 
 import math
 from typing import Any

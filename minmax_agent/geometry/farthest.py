@@ -20,7 +20,7 @@ def farthest_points(
     tree, size = build_tree(points), 1 << (len(points) - 1).bit_length()
     # Node i has the children 2i and 2i + 1, and the point at position k is the leaf size + k.
     nodes = np.zeros((2 * size, 3))  # the greatest gap and score below, and a leaf's weight
-    boxes = np.zeros((2 * size, 2, points.shape[1])) + [[np.inf], [-np.inf]]
+    boxes = np.tile([[np.inf], [-np.inf]], (2 * size, 1, points.shape[1]))
     leaves = slice(size, size + len(points))
     gaps, weights = np.where(gaps > least, gaps, 0.0)[tree.order], weights[tree.order]
     nodes[leaves], boxes[leaves] = np.array([gaps, gaps * weights, weights]).T, tree.points[:, None]

@@ -27,8 +27,8 @@ def test_both_checkers_pass(name, options):
 def test_a_frame_follows_the_state(name, options):
     env = gym.make(name, render_mode="rgb_array", **options)
     start, _ = env.reset()
-    before = env.render()
-    assert np.array_equal(env.reset(options={"state": start + 0.2})[0], start + 0.2)
+    before, moved = env.render(), 1.2 * start + 0.2
+    assert np.array_equal(env.reset(options={"state": moved})[0], moved)
     assert before.dtype == np.uint8
     assert (env.render() != before).any()
 

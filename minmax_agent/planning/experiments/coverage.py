@@ -80,7 +80,7 @@ class Coverage:
         return masks[found]
 
     def points(self, pairs: Pairs) -> Floats:
-        """Pairs in units of `scale`, where those of different actions lie too far apart to count."""
+        """Pairs in units of `scale`. Those of different actions lie out of reach."""
         points = self._inputs(pairs.states, pairs.choices) / self.scale
         return np.column_stack([points, 1e120 * self._groups_of(pairs.choices)])
 
