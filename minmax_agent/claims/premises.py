@@ -9,6 +9,7 @@ import numpy as np
 from minmax_agent.arguments import check_box, check_finite
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.claims.declared import Claims, check_lipschitz
+from minmax_agent.claims.noise.radii import CHECK_RISK, deviations, row_radius
 from minmax_agent.claims.step import DECLARED, Allowance, Limit, StepLimits
 from minmax_agent.data.batch import Batch
 from minmax_agent.errors import OptionError
@@ -78,18 +79,27 @@ class Premises:
         lengths: Floats = np.sqrt(np.vecdot(states, states))
         return self.lipschitz.state_error + precision * lengths
 
-    def step_with(self, rounding: Allowance, state_size: float = 0.0) -> StepLimits:
-        """The claims on one step, for scaled states as long as the batch's or as `state_size`."""
+    def step_with(
+        self, rounding: Allowance, state_size: float = 0.0, risk: float = CHECK_RISK
+    ) -> StepLimits:
+        """The claims on one step, for scaled states as long as the batch's or as `state_size`.
+
+        `risk` is the chance that the noise of some logged row exceeds the bound on it.
+        """
         claims, steeper = self.lipschitz, 1 + rounding.of_constants
         pad = rounding.of_values * max(self.state_size, state_size)
         error = self.state_error + pad
         reward_error = self.reward_error + rounding.of_values * self.reward_size
         dynamics, reward = (math.inf if k is None else k for k in (claims.dynamics, claims.reward))
+        noise = np.zeros(width := len(self.scale))
+        if claims.noise:
+            noise = deviations(claims, width)[1] * row_radius(risk, len(self.rows), width)
         return StepLimits(
-            Limit(dynamics * steeper, error, error, pad),
+            Limit(dynamics * steeper, error, error, pad, math.hypot(*noise / self.scale)),
             Limit(reward * steeper, error, reward_error, pad),
             None if claims.slopes is None else np.array(claims.slopes) * steeper,
             self.scale,
+            noise,
         )
 
     def scaled(self, states: Floats) -> Floats:

@@ -55,12 +55,12 @@ def fill_cubes(grid: Grid, values: Floats, cubes: Floats, scratch: Floats) -> No
             fold(tables[stretch - 1], sides[level, -1] << (stretch - 1), tables[stretch])
 
 
-def cover(grid: Grid, boxes: Ints) -> Array:
+def cover(grid: Grid, boxes: Ints, most: int) -> Array:
     """(n,) the level for each of (n, 2, d) boxes of first and last places.
 
-    It is the highest whose cubes fit, or the lowest at which every strip can be trimmed.
+    It is the highest whose cubes fit, or the lowest with at `most` strips, all to be trimmed.
     """
-    lengths, most = (boxes[:, 1] - boxes[:, 0] + 1).T, strips(len(grid.shape))
+    lengths = (boxes[:, 1] - boxes[:, 0] + 1).T
     levels, higher = np.zeros(len(boxes), dtype=np.uint8), np.ones(len(boxes), dtype=bool)
     sides = cube_sides(grid)
     for level in range(1, LEVELS):

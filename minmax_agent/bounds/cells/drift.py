@@ -10,6 +10,8 @@ import numpy as np
 from minmax_agent.arguments import FLOAT32, precision_of
 from minmax_agent.arrays import Floats
 from minmax_agent.bounds.cells.pyramids import least_pyramids
+from minmax_agent.claims.noise.means import Averages
+from minmax_agent.claims.noise.radii import CHECK_RISK
 from minmax_agent.claims.premises import Premises
 from minmax_agent.claims.step import PADDED, StepLimits
 
@@ -29,11 +31,13 @@ def covered_precision(premises: Premises, low: Floats, high: Floats) -> float:
     return max(FLOAT32 * (cheap or logged), precision_of(premises.batch.observations))
 
 
-def padded_step(premises: Premises, low: Floats, high: Floats) -> StepLimits:
+def padded_step(
+    premises: Premises, low: Floats, high: Floats, risk: float = CHECK_RISK
+) -> StepLimits:
     """The claims over a region, with rounding and the error of its observations allowed for."""
     size = _size(premises, low, high)
     error = premises.lipschitz.state_error + covered_precision(premises, low, high) * size
-    return premises.step_with(PADDED, size)._replace(observation_error=error)
+    return premises.step_with(PADDED, size, risk)._replace(observation_error=error)
 
 
 def _size(premises: Premises, low: Floats, high: Floats) -> float:
@@ -41,7 +45,12 @@ def _size(premises: Premises, low: Floats, high: Floats) -> float:
 
 
 def drift_bounds(
-    premises: Premises, action: int, coordinate: int, axes: Sequence[Floats], step: StepLimits
+    premises: Premises,
+    action: int,
+    coordinate: int,
+    axes: Sequence[Floats],
+    step: StepLimits,
+    averages: Averages | None = None,
 ) -> Floats:
     """(2, *nodes) proved ceilings on −g_i and on g_i at a lattice's nodes, disturbances aside.
 
@@ -55,4 +64,8 @@ def drift_bounds(
     drifts -= states[:, coordinate]
     bounds = least_pyramids(axes, slopes, states, np.column_stack([-drifts, drifts]))
     bounds += step.drift_errors[coordinate]
+    if averages is not None:
+        points, values, errors = averages
+        heights = np.column_stack([errors - values, errors + values])
+        np.minimum(bounds, least_pyramids(axes, slopes, points, heights), out=bounds)
     return bounds

@@ -2,7 +2,8 @@
 
     V_N(C) = max_u [ least reward + γ·min of V_{N−1} over all that the step may reach ].
 
-An ended episode is worth 0, and a state outside the region has a value of its own.
+An ended episode is worth 0, and a state outside the region has a value of its own. Under noise
+the system picks a mean next state, and V_{N−1} gives way to its expectation about that mean.
 """
 
 import numpy as np
@@ -21,7 +22,8 @@ class CellGame:
     """Holds scratch space, so it serves one thread."""
 
     def __init__(self, grid: Grid, steps: CellSteps) -> None:
-        self._grid, self._steps = grid, steps
+        grid = steps.smoothing.means if steps.smoothing else grid
+        self._grid, self._steps, self._scratch = grid, steps, np.zeros(grid.size)
         self._cubes = np.zeros((steps.levels.max() + 1, stretches(len(grid.shape)), grid.size))
 
     def play(
@@ -37,8 +39,9 @@ class CellGame:
 
         Given `nominal_policy`, `table` is first changed to the best columns. Its own wins a tie.
         """
-        grid, steps, values = self._grid, self._steps, np.zeros(len(later))
-        fill_cubes(grid, later, self._cubes, scratch=values)
+        grid, steps, values = self._grid, self._steps, np.empty(len(table))
+        later = steps.smoothing.floors(later, outside) if steps.smoothing else later
+        fill_cubes(grid, later, self._cubes, self._scratch)
         moves = (rewards, steps.flags, steps.boxes, steps.levels, steps.trims)
         cubes = (self._cubes, cube_sides(grid), grid.strides)
         choice = (
@@ -48,7 +51,7 @@ class CellGame:
         )
         run_chunks(
             lambda first, last: _play(moves, cubes, choice, gamma, outside, values, (first, last)),
-            len(later),
+            len(table),
             _CHUNK,
         )
         return values

@@ -2,14 +2,18 @@
 
 A long horizon is not played out. Under one table, if p more steps add at least G(C) to the value of
 everything that C can reach, then the next p add at least γ^p·G(C) to C's, and so on for ever.
+
+Noise can reach everything. There, if p steps lower the expectation of the gains G by at most ε,
+then the k-th next p steps add at least γ^(k·p)·(G(C) − k·ε).
 """
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Floats
+from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.bounds.cells.game import CellGame
 from minmax_agent.bounds.cells.steps import CellSteps
 from minmax_agent.claims.declared import Claims
@@ -20,6 +24,18 @@ from minmax_agent.runtime.progress import track
 _WINDOW = 24  # p; many short periods divide it
 _MOST_WINDOWS = 80
 _STEADY = 1e-3  # the change from one window's gains to the next's, relative to the first's
+_SETTLED = 128  # steps under one table, after which the chance of an end falls at a steady rate
+
+
+class Lasting(NamedTuple):
+    """Floors on the chance that an episode does not end, from each cell."""
+
+    chances: Floats  # (cells,) within `steps`
+    steps: int
+    hazard: float  # the most that each further step takes from them
+
+    def at(self, cells: Ints, steps: int) -> Floats:
+        return np.maximum(self.chances[cells] - self.hazard * max(steps - self.steps, 0), 0.0)
 
 
 class CellReturns:
@@ -30,6 +46,7 @@ class CellReturns:
     ) -> None:
         self._game, self._rewards = CellGame(grid, steps), steps.rewards[row]
         self._lipschitz, self._gamma, self._row = lipschitz, gamma, row
+        self._noisy = steps.smoothing is not None
 
     def best(self, horizon: int | None, nominal_policy: Array, room: int) -> tuple[Array, Floats]:
         """The best policy found, as at most `room` tables, and its (cells,) floors.
@@ -60,6 +77,16 @@ class CellReturns:
         """The (cells,) floors of playing one table of columns at every step."""
         return self._held(np.zeros(len(table)), 0, horizon if self._gamma else 1, table)
 
+    def lasting(self, tables: Array, horizon: int | None) -> Lasting:
+        """The chance of no end under tables like `best`'s. To leave the region counts as an end."""
+        steps, nothing = len(tables) + _SETTLED, np.zeros_like(self._rewards)
+        steps = min(horizon or steps, steps)
+        before = chances = np.ones(len(nothing))
+        for done in track(range(steps), "Proving the chance of no end"):
+            table, before = tables[min(done, len(tables) - 1)], chances
+            chances = self._game.play(nothing, 1.0, before, float(done == 0), table)
+        return Lasting(chances, steps, float((before - chances).max(initial=0)))
+
     def _outside(self, steps: int | None) -> float:
         return (1, -1)[self._row] * return_range(self._lipschitz, steps, self._gamma)[self._row]
 
@@ -85,7 +112,7 @@ class CellReturns:
         """
         left = math.inf if horizon is None else (horizon - done) // _WINDOW
         gains: Floats | None = None
-        size = 0.0
+        size, last = 0.0, math.inf
         for _ in track(iter(range(int(min(left, _MOST_WINDOWS)))), "Proving a long return"):
             before, earlier = values, gains
             for _ in range(_WINDOW):
@@ -95,9 +122,22 @@ class CellReturns:
             proved = np.isfinite(gains)
             size = size or np.abs(gains[proved]).max(initial=0)
             if earlier is not None and (proved == np.isfinite(earlier)).all():
-                change = gains[proved] - self._gamma**_WINDOW * earlier[proved]
-                if np.abs(change).max(initial=0) <= _STEADY * size:
+                changes = gains[proved] - self._gamma**_WINDOW * earlier[proved]
+                change = np.abs(changes).max(initial=0)
+                # Under noise the change is paid for in every window left, so let it fall.
+                costly = change * math.prod(self._left(done, horizon)) > _STEADY * size
+                falling = self._noisy and nominal_policy is None and costly and change < last / 2
+                if change <= _STEADY * size and not falling:
                     return
+                last = change
+
+    def _left(self, done: int, horizon: int | None) -> tuple[float, float]:
+        """Σ_k γ^(k·p) over the windows left, and a bound on the mean of k under those weights."""
+        shrink = self._gamma**_WINDOW
+        windows = None if horizon is None else (horizon - done) // _WINDOW
+        middle = math.inf if windows is None else (windows + 1) / 2
+        lag = min(middle, 1 / (1 - shrink)) if shrink < 1 else middle
+        return shrink * discounted_steps(windows, shrink), lag
 
     def _held(self, values: Floats, done: int, horizon: int | None, table: Array) -> Floats:
         """Carry the values of `done` steps on to the horizon under one table."""
@@ -109,18 +149,30 @@ class CellReturns:
             pass
         if done == horizon:
             return values
-        shrink = self._gamma**_WINDOW
-        windows = None if horizon is None else (horizon - done) // _WINDOW
-        weight = shrink * discounted_steps(windows, shrink)
-        least = self._least_reachable(gains, done, table)
-        rest = np.multiply(weight, least, out=least, where=np.isfinite(least))
-        return np.maximum(values + rest, self._outside(horizon))
-
-    def _least_reachable(self, gains: Floats, done: int, table: Array) -> Floats:
-        """G: the least gain of the last window over all that each cell can reach."""
+        weight, lag = self._left(done, horizon)
         outside = float(_gains(*np.array([self._outside(done - _WINDOW), self._outside(done)])))
         if self._lipschitz.continues_in is not None:
             outside = min(outside, 0.0)
+        if self._noisy:
+            least = self._least_expected(gains, outside, table, lag)
+        else:
+            least = self._least_reachable(gains, outside, table)
+        rest = np.multiply(weight, least, out=least, where=np.isfinite(least))
+        return np.maximum(values + rest, self._outside(horizon))
+
+    def _least_expected(self, gains: Floats, outside: float, table: Array, lag: float) -> Floats:
+        """G − k·ε at the mean k, or the least gain of all if that is more."""
+        later, nothing = gains, np.zeros_like(self._rewards)
+        for _ in range(_WINDOW):
+            later = self._game.play(nothing, 1.0, later, outside, table)
+        if not np.isfinite(later).all():
+            return np.full(len(gains), -math.inf)
+        leak = (gains - later).max(initial=0)
+        least: Floats = np.maximum(gains - lag * leak, min(gains.min(), outside))
+        return least
+
+    def _least_reachable(self, gains: Floats, outside: float, table: Array) -> Floats:
+        """G: the least gain of the last window over all that each cell can reach."""
         nothing = np.zeros_like(self._rewards)
         while True:
             least = np.minimum(gains, self._game.play(nothing, 1.0, gains, outside, table))

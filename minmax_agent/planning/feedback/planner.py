@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
-from minmax_agent.bounds.cells.returns import CellReturns
+from minmax_agent.bounds.cells.returns import CellReturns, Lasting
 from minmax_agent.bounds.cells.steps import cell_steps
 from minmax_agent.claims.horizon import discounted_steps
 from minmax_agent.geometry.grid import Grid
@@ -34,8 +34,10 @@ class Feedback(CellPolicy):
         tables: Array,
         nominal_policy: Array,
         survival: Survival | None,
+        lasting: Lasting | None,
     ) -> None:
         super().__init__(problem, *cells)
+        self._lasting = lasting
         self._tables, self._nominal_policy, self.survival = tables, nominal_policy, survival
         self._continues_in = (
             np.array(box) if (box := self._premises.lipschitz.continues_in) else None
@@ -45,15 +47,18 @@ class Feedback(CellPolicy):
     def fit(cls, problem: Problem) -> Self:
         resolution = choose_resolution(problem)
         premises, (grid, survival) = problem.premises(), _survey(problem, resolution)
-        steps = cell_steps(premises, grid)
+        steps = cell_steps(premises, grid, confidence=problem.confidence)
         nominal = Nominal(problem, grid, steps.nearest)
         nominal_policy = nominal.policy()
         returns = CellReturns(grid, steps, premises.lipschitz, problem.gamma)
         tables, floors = returns.best(problem.horizon, nominal_policy, resolution.tables)
-        return cls(problem, (grid, floors, nominal), tables, nominal_policy, survival)
+        lasting = returns.lasting(tables, problem.horizon) if _ends_by_chance(problem) else None
+        return cls(problem, (grid, floors, nominal), tables, nominal_policy, survival, lasting)
 
     def arrays(self) -> dict[str, Array]:
         own = {"tables": self._tables, "favourites": self._nominal_policy}
+        if self._lasting:
+            own |= {"lasting": self._lasting.chances, "lasting_rate": np.array(self._lasting[1:])}
         return super().arrays() | own | (self.survival.arrays() if self.survival else {})
 
     @classmethod
@@ -64,8 +69,12 @@ class Feedback(CellPolicy):
         if len(tables) == 0:
             raise ValueError("its array 'tables' is empty")
         nominal_policy = stored(arrays, "favourites", (cells[0].size,), below=actions)
-        survival = Survival.restore(problem, arrays)
-        return cls(problem, cells, tables, nominal_policy, survival).restore_precision(arrays)
+        survival, lasting = Survival.restore(problem, arrays), None
+        if _ends_by_chance(problem):
+            steps, hazard = stored(arrays, "lasting_rate", (2,)).tolist()
+            lasting = Lasting(stored(arrays, "lasting", (cells[0].size,)), int(steps), hazard)
+        planner = cls(problem, cells, tables, nominal_policy, survival, lasting)
+        return planner.restore_precision(arrays)
 
     def act(self, states: Floats, steps_left: Ints | None) -> Ints:
         if self.survival is None:
@@ -81,6 +90,12 @@ class Feedback(CellPolicy):
             lower[self.survival.invariant.actions(states) >= 0] = self.survival.value
         return lower
 
+    def survival_chance(self, states: Floats, steps: int) -> Floats | None:
+        if self._lasting is None:
+            return None
+        cells, inside = self.grid.locate(states)
+        return np.where(inside, self._lasting.at(cells, self._horizon or steps), 0.0)
+
     def _least_over(self, low: Floats, high: Floats) -> float:
         if self.survival is not None and self.survival.invariant.holds(low, high):
             return self.survival.value
@@ -95,10 +110,16 @@ class Feedback(CellPolicy):
         return actions.astype(np.int64)
 
 
+def _ends_by_chance(problem: Problem) -> bool:
+    claims = problem.premises().lipschitz
+    return bool(claims.noise and claims.continues_in)
+
+
 def _survey(problem: Problem, resolution: Resolution) -> tuple[Grid, Survival | None]:
     """Solve roughly, to choose the grid; and find an invariant set if that leaves much unproved."""
     premises, horizon = problem.premises(), min(problem.horizon or _ROUGH_STEPS, _ROUGH_STEPS)
-    rough, steps = resolution.rough, cell_steps(premises, resolution.rough)
+    rough = resolution.rough
+    steps = cell_steps(premises, rough, confidence=problem.confidence)
     returns = CellReturns(rough, steps, premises.lipschitz, problem.gamma)
     tables, floors = returns.best(horizon, np.zeros(rough.size, table_type(problem)), horizon)
     whole = steps.rewards.max() * discounted_steps(horizon, problem.gamma)

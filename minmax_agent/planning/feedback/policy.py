@@ -30,6 +30,9 @@ _UNCOVERED = (
 )
 
 
+_UNBOUNDED = "noise can carry the state out of any region; declare reward_range to bound the cost"
+
+
 class CellPolicy(ClosedLoop):
     """A policy with a proved floor on its return from each cell of `grid`: `floors`, (cells,).
 
@@ -63,9 +66,11 @@ class CellPolicy(ClosedLoop):
         return self
 
     def proofs(self, states: Floats, precision: float) -> Floors:
-        if precision <= self.precision:
-            return super().proofs(states, precision)
-        return Floors.of(np.full(len(states), -np.inf), lost=_UNCOVERED)
+        if precision > self.precision:
+            return Floors.of(np.full(len(states), -np.inf), lost=_UNCOVERED)
+        lower = self.lower(states)
+        unbounded = self._premises.lipschitz.noise and self.trivial[0] == -np.inf
+        return Floors.of(lower, np.where(lower == -np.inf, _UNBOUNDED if unbounded else "", ""))
 
     def lower(self, states: Floats) -> Floats:
         """(n,) proofs: the policy earns at least this from each start."""

@@ -37,5 +37,10 @@ def _visits(problem: Problem, grid: Grid, steps: CellSteps, table: Array) -> Flo
         np.add.at(visits, cells, problem.gamma**step)
         cells = cells[steps.flags[cells, table[cells]] & STAYS > 0]
         boxes = steps.boxes[cells, table[cells]]
-        cells = rng.integers(boxes[:, 0], boxes[:, 1], endpoint=True) @ grid.strides
+        places = rng.integers(boxes[:, 0], boxes[:, 1], endpoint=True)
+        if steps.smoothing:
+            cells, inside = grid.locate(steps.smoothing.draw(places, rng))
+            cells = cells[inside]
+        else:
+            cells = places @ grid.strides
     return visits

@@ -10,6 +10,7 @@ from minmax_agent.arrays import Floats, Ints
 from minmax_agent.bounds.cells.cubes import LEVELS, stretches, strips
 from minmax_agent.bounds.cells.drift import padded_step
 from minmax_agent.bounds.cells.steps import CLAIMS
+from minmax_agent.claims.noise.radii import deviations
 from minmax_agent.errors import OptionError
 from minmax_agent.geometry.grid import Grid
 from minmax_agent.planning.protocol import Problem
@@ -21,7 +22,9 @@ MOST_PER_AXIS = 4096
 
 _MOST_TABLES = 128
 _CELLS_PER_TRANSITION = 20  # past this, the gaps in the data cost far more than the cells
-_WITH_SLOPES = 8  # times as many, since slopes bridge those gaps
+_WITH_SLOPES = 8  # times as many, since slopes and curvature bridge those gaps
+_PER_DEVIATION = 3  # cells along an axis; the noise blurs finer ones
+_NEVER_BLURRED = 128  # cells along an axis, which are cheap to smooth
 _FEWEST_CELLS = 10_000
 _ROUGHER = 10  # times fewer cells
 _STEPS_PER_BYTE = 0.004  # pairs of a cell and an action: the budget also sets a fit's time
@@ -53,12 +56,15 @@ def choose_resolution(problem: Problem) -> Resolution:
     CLAIMS.check(problem.premises().lipschitz, "feedback")
     premises, width, actions = problem.premises(), problem.batch.width, len(problem.batch.labels)
     low, high = region(problem)
-    sloped = premises.lipschitz.slopes is not None
+    claims = premises.lipschitz
+    sloped = claims.slopes is not None or claims.curvature is not None
     budget = float(problem.options.get("memory_budget", MEMORY_BUDGET))
 
     per_table = table_type(problem).itemsize
     per_cell = actions * (4 * width + 2 * strips(width) + 26) + (16 * width if sloped else 0)
     per_cell += 8 * (LEVELS * stretches(width) + 10)
+    if claims.noise:  # copies of the values, on a grid with margins
+        per_cell += 8 * (LEVELS * stretches(width) + 4) * (width - 1)
     if budget < per_cell + per_table:
         raise OptionError(
             f"memory_budget is {budget:g} bytes, and one cell takes {per_cell + per_table}; "
@@ -76,6 +82,10 @@ def choose_resolution(problem: Problem) -> Resolution:
     # `dynamics` reaches equally far along every scaled axis; `slopes` know no common unit.
     lengths = np.sign(high - low) if sloped else (high - low) / premises.scale
     counts = cell_counts(lengths, cells)
+    if claims.noise:
+        noise = deviations(claims, width)[1]
+        finest = _PER_DEVIATION * (high - low) / np.maximum(noise, 1e-6 * (high - low) + 1e-300)
+        counts = np.minimum(counts, np.maximum(finest, _NEVER_BLURRED)).astype(np.int64)
     size = math.prod(counts.tolist())
     require_memory(size * per_cell, f"A proof over {size:,} cells", "pass a smaller memory_budget")
     return Resolution(

@@ -40,7 +40,7 @@ class Survival(NamedTuple):
         premises, pay, grid = problem.premises(), float(rewards.min()), resolution.rough
         lipschitz, actions = premises.lipschitz, len(premises.labels)
         everywhere = lipschitz.reward == 0 or lipschitz.reward_range == (pay, pay)
-        if not (lipschitz.slopes and lipschitz.continues_in and everywhere):
+        if lipschitz.noise or not (lipschitz.slopes and lipschitz.continues_in and everywhere):
             return None
         depth = sum(actions**steps <= _MOST_SEQUENCES for steps in range(1, _DEEPEST + 1))
         if not 0 < pay == rewards.max() or depth < 2 or (grid.high - grid.low).min() <= _THINNEST:
