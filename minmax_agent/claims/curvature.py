@@ -208,7 +208,7 @@ class Samples:
     @cached_property
     def _minors(self) -> Flags:
         """(k, p + 1) the values and slopes that are known so well that a rough solve will do."""
-        bent = self._bends.any(axis=2)
+        bent = np.asarray(self._bends.any(axis=2))
         exact = self._extras[:, 0, 0] < _NEGLIGIBLE * np.ptp(self.outputs, axis=0)
         straight = np.column_stack([np.zeros(len(bent), dtype=bool), ~bent])
         return np.where(bent.any(axis=1)[:, None], straight, exact[:, None])

@@ -14,7 +14,7 @@ _NEIGHBOURS = 1_024  # rows offered to an enclosure: more cost time, and are sel
 class SmoothSystem:
     """The d + 1 functions (next state, reward) of p inputs: the state, then a `Box` action.
 
-    `factor` multiplies the claimed curvature and slopes. `precision` is the relative rounding of
+    `factor` multiplies every claimed derivative. `precision` is the relative rounding of
     observations at run time; that of float32 is always allowed for.
 
     Attributes:
@@ -96,15 +96,18 @@ class SmoothSystem:
         return np.array(np.broadcast_to(given, (2, self.width)))
 
     def _slopes(self, factor: float) -> tuple[Floats, Floats]:
-        """What `slopes` claims of the gradients, as (centre, radius)."""
-        centre, radius = (
-            np.zeros(self.curvature.shape[:2]),
-            np.full(self.curvature.shape[:2], np.inf),
-        )
-        if self.claims.slopes is not None:
-            centre[:-1, : self.width] = np.eye(self.width)
-            radius[:-1, : self.width] = factor * np.array(self.claims.slopes)
-        return centre, radius
+        """The tightest that the other claims say of each slope, as (centre, radius)."""
+        claims, d, shape = self.claims, self.width, self.curvature.shape[:2]
+        centre, radius = np.zeros(shape), np.full(shape, np.inf)
+        scale = np.full(d, claims.scale or 1.0)
+        if claims.dynamics is not None:
+            radius[:-1, :d] = claims.dynamics * scale[:, None] / scale
+        if claims.reward is not None:
+            radius[-1, :d] = claims.reward / scale
+        if claims.slopes is not None:
+            centre[:-1, :d] = np.eye(d) * (np.array(claims.slopes) <= radius[:-1, :d])
+            radius[:-1, :d] = np.minimum(claims.slopes, radius[:-1, :d])
+        return centre, factor * radius
 
 
 def _action_limits(batch: Batch) -> tuple[Floats, Floats]:

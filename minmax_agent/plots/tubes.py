@@ -68,6 +68,7 @@ def plot_sensitivity(sensitivity: Sensitivity) -> Figure:
     panel = figure.subplots()
     panel.plot(margins[~lost], sensitivity.lower[~lost], "o-", label="proved")
     if lost.any():
+        panel.margins(y=0.2)
         edge = panel.get_xaxis_transform()
         panel.plot(margins[lost], [0.03] * lost.sum(), "C3x", transform=edge, label="tube lost")
     panel.axvline(sensitivity.claimed, color="0.5", linestyle=":", label="claimed")

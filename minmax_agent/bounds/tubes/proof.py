@@ -20,7 +20,7 @@ from minmax_agent.claims.smooth import SmoothSystem
 
 CLAIMS = Requirements(
     needs=("curvature", "reward_curvature"),
-    uses=("slopes", "reward_range", "state_error", "reward_error", "continues_in", "holds_in"),
+    uses=("dynamics", "reward", "slopes", "reward_range", "continues_in", "holds_in"),
 )
 _WIDEST = 1e30  # so that no product of widths and constants overflows
 
@@ -184,6 +184,7 @@ def _obstacle(system: SmoothSystem, box: Floats, step: Enclosure) -> str | None:
     if not step.value_error.max() < UNKNOWN:
         return (
             "the batch does not determine the next step: its rows within holds_in are too few, or "
-            "do not vary in every coordinate of the state and the action by more than their errors"
+            "some coordinate of the state or the action is constant in them, or fixed by the "
+            "others; log more varied rows, or leave that coordinate out"
         )
     return None

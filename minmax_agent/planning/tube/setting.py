@@ -57,11 +57,20 @@ class Setting(NamedTuple):
         """Whether the tube is lost, or so wide that another route may prove more."""
         return bool(tube.lost) or tube.upper - tube.lower > 100 * self.enough
 
+    def strays(self, tube: Tube) -> bool:
+        """Whether the nominal path runs where rows are rare, so that caution would move it."""
+        states, choices = tube.policy.states[:-1], tube.policy.actions
+        points = np.hstack([states, choices]) if self.system.continuous else states
+        points = self.sketch.units.inward(points)
+        rarity = np.max([each.rarity(points)[0] for each in self.sketch.densities.values()], axis=0)
+        return bool(np.mean(np.maximum(rarity, 0) ** 2) > 0.5)
+
     def most_proved(self, attempt: Callable[[float], Tube]) -> Tube:
         """The best tube of `attempt(caution)`, keeping ever nearer to the data while that pays."""
         best = attempt(CAUTIONS[0])
         for caution in CAUTIONS[1:]:
-            if best.upper - best.lower < 20 * self.enough and not best.lost:
+            tight = best.upper - best.lower < 20 * self.enough and not best.lost
+            if tight or not self.strays(best):
                 break
             previous, best = best, max(best, attempt(caution), key=merit)
             if not (self.is_poor(best) or self.gains_on(previous, best)):

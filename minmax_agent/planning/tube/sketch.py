@@ -40,8 +40,8 @@ class Units(NamedTuple):
         return (points - self.middle[: points.shape[-1]]) / self.half[: points.shape[-1]]
 
     def curvature(self, system: SmoothSystem) -> Floats:
-        ratios: Floats = self.half * self.half[:, None] / self.output_half[:, None, None]
-        return system.curvature * ratios
+        ratios = self.half * self.half[:, None] / self.output_half[:, None, None]
+        return np.asarray(system.curvature * ratios)
 
 
 class Sketch(NamedTuple):

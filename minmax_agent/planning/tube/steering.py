@@ -56,8 +56,8 @@ class Steering:
             self.best = max(self.best or tube, tube, key=merit)
             if previous and not self.setting.gains_on(previous, tube):
                 break
-            if tube.lost and widths.max() > 1:  # no reserve would hold it; more caution may
-                break
+            if tube.lost and widths.max() > 1 and self.setting.strays(tube):
+                break  # no reserve would hold it, and more caution may
             previous = tube
         assert self.best is not None
         return self.best

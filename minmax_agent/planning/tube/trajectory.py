@@ -16,7 +16,7 @@ from minmax_agent.planning.tube.riccati import regulator
 from minmax_agent.planning.tube.surrogate import Surrogate, roll_out
 
 WALL = 300.0  # stiffer walls are crossed less, and slow the descent
-_EFFORT = 1e-4  # per squared action: of equal paths, the one that leaves feedback most room
+_EFFORT = 1e-3  # per squared action: less lets actions chatter, and more gives up reward
 _GUESSES = 48
 _HEATS = ((10, 8), (4, 15), (2, 30))  # how many paths go on, and for how many iterations
 
@@ -134,7 +134,7 @@ def descend(task: Task, path: Floats, iterations: int) -> tuple[float, Floats]:
                 break
             continue
         gain, path, costs = costs.total - found.total, trial, found
-        if gain < 2e-6 * task.discounts.sum() and damping < 0.01:
+        if gain < 2e-6 * task.discounts.sum() and damping < _EFFORT:
             break
         damping *= 0.3 if stride == 1 else 1.5
     return costs.total, path

@@ -103,6 +103,19 @@ def test_a_log_whose_actions_follow_its_states_proves_nothing():
     )
 
 
+def test_a_constant_coordinate_needs_a_claim_on_its_slopes():
+    log, point = line(), np.full((200, 1), 0.3)
+    states, following = (np.hstack([x, point]) for x in (log.observations, log.next_observations))
+    batch = Batch(states, log.actions, log.rewards, following)
+    flat = {"curvature": np.zeros((2, 3, 3)), "reward_curvature": np.zeros((3, 3))}
+    bare, sloped = (
+        bound_return(batch, [0.1, 0.3], [[0.2]] * 3, Lipschitz(**flat, **more), "tube")
+        for more in ({}, {"dynamics": 1.5, "reward": 2})
+    )
+    assert "is constant" in bare.lost
+    assert 0.9 - 1e-4 < sloped.lower <= 0.9 <= sloped.upper
+
+
 def test_forgetting_generators_only_widens_a_zonotope():
     rng = np.random.default_rng(0)
     generators, directions = rng.normal(size=(2, 900)), rng.normal(size=(50, 2))
