@@ -1,8 +1,8 @@
 """The optimism of scoring an agent on the batch that it learnt from.
 
 The agent is fitted again on each half of the episodes. Each such agent is scored on its own half
-and on the other, and the difference is its optimism. That is taken off the whole agent's estimate,
-but not past the halves' own held-out score, since they had less to learn from.
+and on the other, and the gap is its optimism. The estimate falls to their held-out score, but by no
+more than twice that gap: the rest is what they lack for having had less to learn from.
 """
 
 from collections.abc import Callable, Sequence
@@ -62,11 +62,11 @@ def optimism(
         trust = np.average(runs[0].trust * runs[1].trust)
         gap += float(np.mean(share[origins] * (own - other)) * trust)
         held_out += float(np.mean(share[origins] * other))
-    return max(min(gap, estimate - held_out), 0.0)
+    return max(min(2 * gap, estimate - held_out), 0.0)
 
 
 def corrected(estimate: Estimate, optimism: float) -> Estimate:
-    """Optimism falls as data grow, so the halves may overstate it twofold."""
+    """The whole agent may be better than those of the halves, so the interval reaches higher."""
     return replace(
         estimate, returns=estimate.returns - optimism, above=estimate.above + optimism / 2
     )

@@ -81,7 +81,7 @@ class Evaluator:
         ends = np.clip([*estimate.interval(), returns.mean()], floors.mean(), ceilings.mean())
         result = Evaluation(
             method=self.method,
-            model="kriging",
+            model=simulator.models.fitted.kind,
             horizon=task.horizon,
             gamma=task.gamma,
             interval=(float(ends.min()), float(ends.max())),

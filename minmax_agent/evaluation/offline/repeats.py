@@ -16,7 +16,13 @@ _SAME = 1e-5  # standard units within which two outcomes differ by rounding alon
 
 
 class Repeats:
-    """`noisy` says whether one state and action ever had two outcomes."""
+    """The logged pairs of a state and an action.
+
+    Attributes:
+        noisy: whether one pair ever had two outcomes.
+        unseen: then, for each pair whose rewards were all equal, how far one that the log missed
+            may shift their mean. Resampling cannot show this: three equal samples stay equal.
+    """
 
     def __init__(self, batch: Batch) -> None:
         self._units = units = standard_units(batch)
@@ -26,19 +32,17 @@ class Repeats:
         rewards = units.rewards(batch.rewards)
         outcomes = np.column_stack([units.points(reached), rewards, batch.terminated])
         self.noisy = bool(np.abs(outcomes - outcomes[firsts[pairs]]).max() > _SAME)
+        self.unseen = np.empty(0)
         if self.noisy:
-            self._tree, self._counts = build_tree(keys[firsts]), np.bincount(pairs)
-            squares = (rewards - (np.bincount(pairs, rewards) / self._counts)[pairs]) ** 2
-            self._spread = units.reward * math.sqrt(squares.sum() / (len(batch) - len(firsts)))
+            counts = np.bincount(pairs)
+            squares = (rewards - (np.bincount(pairs, rewards) / counts)[pairs]) ** 2
+            spread = units.reward * math.sqrt(squares.sum() / (len(batch) - len(firsts)))
+            self.unseen = (np.bincount(pairs, squares) <= _SAME**2) * 2 * spread / (counts + 1)
+            self._tree = build_tree(keys[firsts])
 
-    def unseen(self, states: Floats, actions: Array) -> Floats:
-        """(n,) how far an outcome that the log missed may shift each mean reward.
-
-        Resampling cannot show this: three equal samples stay equal.
-        """
-        if not self.noisy:
-            return np.zeros(len(states))
-        keys = np.column_stack([actions, self._units.points(states)])
-        distances, pairs = nearest(self._tree, keys, 1)
-        shifts = 2 * self._spread / (self._counts[pairs[:, 0]] + 1)
-        return np.where(distances[:, 0] <= _SAME, shifts, 0.0)
+    def count(self, uses: Floats, states: Floats, actions: Array, weights: Floats) -> None:
+        """Add the (n,) `weights` of the steps that meet a logged pair to that pair's `uses`."""
+        if self.unseen.any():
+            keys = np.column_stack([actions, self._units.points(states)])
+            distances, pairs = nearest(self._tree, keys, 1)
+            np.add.at(uses, pairs[:, 0], weights * (distances[:, 0] <= _SAME))

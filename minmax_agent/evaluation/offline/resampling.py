@@ -6,8 +6,10 @@ import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Floats
 from minmax_agent.data.batch import Batch
+from minmax_agent.evaluation.offline.matching import Matched
 from minmax_agent.evaluation.offline.repeats import Repeats
 from minmax_agent.evaluation.offline.targets import whole_coordinates
+from minmax_agent.models.choice import choose_model
 from minmax_agent.models.fitted import FittedModel
 from minmax_agent.models.folds import episode_folds
 from minmax_agent.models.protocol import Model, Outcome
@@ -27,27 +29,25 @@ class Models:
 
     Attributes:
         halves: two, each of which holds the episodes that the other lacks.
+        learned: whether they are networks, which are slow to fit and to step.
         random: whether the system seems to have randomness of its own.
     """
 
     def __init__(self, batch: Batch, seed: int) -> None:
         self._batch, self._seed = batch, seed
-        self.fitted, self.repeats = FittedModel(batch), Repeats(batch)
+        self.fitted, self.repeats = choose_model(batch, seed).model, Repeats(batch)
         self.whole = self._in_space(self.fitted)
-        self._members: list[Model] = []
-        self.random = self.repeats.noisy or bool(self._members)
+        self.learned = self.fitted.ensemble is not None
+        self.random = self.repeats.noisy or self.learned
         first = self._split(0)
         self.halves = run_each(self._half, [first, ~first])
         self._resampled = [half.model for half in self.halves]
 
     def variants(self, count: int) -> list[Model]:
-        """Models that fit the data about as well, and whose spread is the model's error.
+        """The models of `count` halves, whose spread is the model's error.
 
-        They are the models of `count` halves, each further one from a split of its own. A model
-        with members is slow to refit, so those stand in for the further halves.
+        Each further half has a split of its own, since the two of one mirror each other.
         """
-        if self._members:
-            return self._resampled + self._members
         splits = [self._split(number) for number in range(len(self._resampled), count)]
         self._resampled += [half.model for half in run_each(self._half, splits)]
         return self._resampled[:count]
@@ -62,11 +62,13 @@ class Models:
         actions = np.zeros(len(batch), int) if batch.continuous else batch.action_indices
         examples = np.unique(actions, return_index=True)[1]
         lacking = np.bincount(actions[rows], minlength=len(examples)) == 0
-        part = batch[np.append(np.flatnonzero(rows), examples[lacking])]
-        return Half(rows, part, self._in_space(FittedModel(part)))
+        kept = np.union1d(np.flatnonzero(rows), examples[lacking])
+        model = self.fitted.refit(kept, self._seed)
+        model.standard  # noqa: B018  # it is fitted on first use, so here, on this thread
+        return Half(rows, batch[kept], self._in_space(model))
 
-    def _in_space(self, model: Model) -> Model:
-        batch = self._batch
+    def _in_space(self, fitted: FittedModel) -> Model:
+        batch, model = self._batch, fitted if fitted.ensemble is None else Matched(fitted)
         states = np.vstack([batch.observations, batch.next_observations[~batch.terminated]])
         labels = batch.discrete_coordinates
         limits = np.where(labels, [states.min(axis=0), states.max(axis=0)], [[-np.inf], [np.inf]])

@@ -36,6 +36,7 @@ class _Effort(NamedTuple):
 _USUAL = _Effort(64, 2, 64)
 _UNSTEADY = _Effort(256, 6, 64)  # where chance sways the usual estimate
 _RANDOM = _Effort(1_024, 16, 256)  # where the system is random
+_LEARNED = _Effort(512, 4, 128)
 _STEADY = 0.02  # a standard error from chance, relative to the returns
 _ROUGHNESS = 30  # how much more a far step risks where rewards are as uncertain as they are large
 _TOLERATED = 0.2  # the share of a return that may rest on steps far from the data
@@ -88,7 +89,7 @@ class Simulator:
 
     def simulate(self, target: Target) -> Simulation:
         if self.models.random:
-            return self._simulate(target, _RANDOM)
+            return self._simulate(target, _LEARNED if self.models.learned else _RANDOM)
         if target.samples:
             return self._simulate(target, _UNSTEADY._replace(rollouts=_RANDOM.rollouts))
         found = self._simulate(target, _USUAL)
@@ -117,7 +118,7 @@ class Simulator:
         def advance(time: int, rows: Ints, states: Floats, actions: Array) -> Outcome:
             rng = np.random.default_rng([task.seed, time, 1])
             outcome = model.step(states, actions, rng.random(len(origins))[rows])
-            roughness = 1 + _ROUGHNESS * outcome.reward_errors / unit
+            roughness = 1 + _ROUGHNESS * outcome.reward_errors / unit * (not self.models.learned)
             risks = 1 - (1 - np.minimum(outcome.risks, 1)) ** roughness
             if self._masks is not None:
                 risks[self._masks.forbids(states, actions)] = 1
@@ -133,7 +134,8 @@ class Simulator:
     def _simulate(self, target: Target, effort: _Effort) -> Simulation:
         task, models, origins = self.task, self.models, self.origins(effort.rollouts)
         totals, forbidden = Rollouts(len(origins)), 0.0
-        distances, visits, reward_variances, unseen = np.zeros((4, len(origins)))
+        distances, visits, reward_variances = np.zeros((3, len(origins)))
+        uses = np.zeros(len(models.repeats.unseen))
         for step in self.steps(target, models.whole, origins):
             rows, weights = step.rows, task.gamma**step.time * step.alive
             if self._masks is not None:
@@ -141,18 +143,19 @@ class Simulator:
                 forbidden += float((weights * totals.trust[rows]) @ illegal)
             totals.add(task, step)
             reward_variances[rows] += (weights * step.outcome.reward_errors) ** 2
-            unseen[rows] += weights * models.repeats.unseen(step.states, step.actions)
+            models.repeats.count(uses, step.states, step.actions, weights / len(origins))
             if step.time % (1 + task.steps // _MEASURED_STEPS) == 0:
                 points = models.fitted.units.points(step.states)
                 distances[rows] += models.fitted.support.distances(points)
                 visits[rows] += 1
 
         checked, own = origins[: effort.checks], totals.returns[: effort.checks].mean()
-        variants = models.variants(effort.variants)
+        variants = [] if self.calibration.failure else models.variants(effort.variants)
         shifts = [self.rollouts(target, model, checked).returns.mean() - own for model in variants]
         length, gap = float(totals.lengths.mean()), self.calibration.model
         variance = reward_variances.mean() / len(np.unique(task.starts, axis=0))
-        variance += unseen.mean() ** 2 + models.random * (length * gap.error) ** 2
+        variance += ((uses * models.repeats.unseen) ** 2).sum()
+        variance += models.random * (length * gap.error) ** 2
         bias = length * gap.bias + _RESOLUTION * np.abs(totals.returns).mean()
 
         mean, trusted = totals.returns.mean(), totals.trusted.mean()

@@ -125,14 +125,35 @@ def test_the_doubly_robust_estimate_corrects_a_model_that_cannot_see_the_state()
 
 
 def test_a_noisy_sensor_is_named_and_nothing_is_called_safe():
-    log = collect(gym.make("MountainCar-v0"), 2_000)
-    noise = np.random.default_rng(0).normal(size=(2_001, 2)) * 0.3 * log.observations.std(axis=0)
-    states, after = log.observations + noise[:-1], log.next_observations + noise[1:]
-    batch = Batch(states, log.actions, log.rewards, after, log.terminated, log.truncated)
-    ranking = rank_offline({"coast": lambda x: 1}, batch, horizon=5)
+    # The state goes round 3 places, and the sensor misreads it a third of the time.
+    rng, places = np.random.default_rng(0), np.arange(3_001) % 3
+    readings = np.where(rng.random(3_001) < 0.5, rng.integers(3, size=3_001), places)
+    noisy, clean = (
+        Batch(seen[:-1], [0] * 3_000, places[1:] == 0, seen[1:]) for seen in (readings, places)
+    )
+    ranking = rank_offline({"only": lambda x: 0}, noisy, horizon=5)
     assert "sensors are noisy" in repr(ranking)
-    assert (ranking["coast"].supported, ranking.safest, ranking.beat_logging) == (False, None, [])
-    assert evaluate_offline(lambda x: 1, log, horizon=5).supported
+    assert (ranking["only"].supported, ranking.safest, ranking.beat_logging) == (False, None, [])
+    assert evaluate_offline(lambda x: 0, clean, horizon=5).supported
+
+
+def test_box_actions_and_dict_observations_in_a_random_system():
+    # x′ = (x + u)/2 + noise, which pays x′. Playing 1 from 0 earns 1/2 + 3/4 + 7/8.
+    rng = np.random.default_rng(0)
+    states, actions = rng.uniform(-1.5, 1.5, (2, 2_000, 1))
+    after = (states + actions) / 2 + 0.05 * rng.normal(size=states.shape)
+    box = gym.spaces.Box(-1.5, 1.5, (1,), np.float64)
+    spaces = {"observation_space": gym.spaces.Dict(x=box), "action_space": box}
+    batch = Batch({"x": states}, actions, after[:, 0], {"x": after}, **spaces)
+    policies = {"push": np.ones((3, 1)), "hold": lambda seen: 1 - seen["x"]}
+    ranking = rank_offline(policies, batch, {"x": [0.0]})
+    for name, truth in ("push", 2.125), ("hold", 1.5):
+        assert ranking[name].supported
+        assert within(truth, ranking[name].interval)
+        assert np.ptp(ranking[name].interval) < 0.3
+    assert ranking.from_best["hold"].interval[1] < 0
+    with pytest.raises(ValueError, match="finitely many actions"):
+        evaluate_offline(policies["hold"], batch, method="fqe")
 
 
 def test_paired_differences_cover_the_truth():
@@ -180,10 +201,11 @@ def test_a_ranking_is_drawn(tmp_path):
 
 @pytest.mark.parametrize("method", ["auto", "fqe"])
 def test_an_agent_gets_no_credit_for_the_noise_that_it_learnt(method):
-    # Every action pays 0.5 on average, whatever the few tries of each state suggest.
+    # All actions pay alike, 0.5 on average over the states, whatever the few tries suggest.
     rng = np.random.default_rng(0)
     states, actions = rng.integers(150, size=4_000), rng.integers(3, size=4_000)
-    batch = Batch(states, actions, rng.integers(2, size=4_000), states, np.ones(4_000))
+    rewards = rng.random(4_000) < np.where(states % 2, 0.75, 0.25)
+    batch = Batch(states, actions, rewards, states, np.ones(4_000))
     agent = FQIAgent(1, regressor=DecisionTreeRegressor()).fit(batch)
     options = {"method": method} | (
         {"regressor": DecisionTreeRegressor()} if method == "fqe" else {}

@@ -1,0 +1,47 @@
+"""Correcting a learned model's rewards by its errors on the nearest logged transitions.
+
+Networks shrink rewards towards their mean. That hardly changes which action is best, but over a
+horizon it adds up in a return. This is the bias-corrected matching of Abadie and Imbens (2011).
+"""
+
+import numpy as np
+
+from minmax_agent.arrays import Array, Floats
+from minmax_agent.data.grouping import distinct
+from minmax_agent.geometry.neighbours import nearest
+from minmax_agent.geometry.tree import build_tree
+from minmax_agent.models.fitted import FittedModel
+from minmax_agent.models.protocol import Outcome
+
+_NEIGHBOURS = 8  # fewer leave less bias, and more variance
+_APART = 1e3  # a distance between finitely many actions that no two states have
+
+
+class Matched:
+    """A `Model` in the user's units."""
+
+    def __init__(self, model: FittedModel) -> None:
+        points, actions, rewards, *_ = model.logged
+        self._model, keys = model, self._keys(model, points, actions)
+        errors = model.units.reward * (rewards - model.standard.means(points, actions)[1])
+        firsts, places = distinct(keys)
+        self._tree, self._counts = build_tree(keys[firsts]), np.bincount(places)
+        self._sums = np.bincount(places, errors)
+
+    def step(self, states: Floats, actions: Array, draws: Floats | None = None) -> Outcome:
+        model = self._model
+        keys = self._keys(model, model.units.points(states), actions)
+        near = nearest(self._tree, keys, _NEIGHBOURS)[1]
+        # A pair that recurs brings all of its rows, so it may be the only neighbour.
+        counts = self._counts[near]
+        needed = np.cumsum(counts, axis=1) - counts < _NEIGHBOURS
+        errors = (needed * self._sums[near]).sum(axis=1) / (needed * counts).sum(axis=1)
+        outcome = model.step(states, actions, draws)
+        return outcome._replace(rewards=outcome.rewards + errors)
+
+    @staticmethod
+    def _keys(model: FittedModel, points: Floats, actions: Array) -> Floats:
+        continuous = model.batch.continuous
+        return np.column_stack(
+            [points, model.features(actions) if continuous else _APART * actions]
+        )
