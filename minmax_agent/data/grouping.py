@@ -47,7 +47,7 @@ def group_sums(groups: Ints, values: Array) -> Floats:
     return np.asarray(np.bincount(groups, values), dtype=np.float64)
 
 
-def sample(rows: Ints, most: int) -> Ints:
+def sample(rows: Array, most: int) -> Array:
     """At most `most` of `rows`, drawn at random but the same each time, in their order."""
     if len(rows) <= most:
         return rows

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -28,6 +28,7 @@ from minmax_agent.errors import OptionError
 from minmax_agent.runtime.memory import require_memory
 
 _STATES = ("observations", "next_observations")
+_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
 _MASKS = ("action_masks", "next_action_masks")
 
 
@@ -164,6 +165,12 @@ def _code_words(table: Table) -> tuple[dict[int, tuple[str, ...]], dict[int, Arr
         except cells.BadCell as error:
             column, row = divmod(error.row, len(table))
             raise ValueError(f"{table.cite(row, columns[column])} {error}") from None
+        last = texts[len(table) - 1]
+        if _TOTAL.fullmatch(last) and (texts[: len(table)] == last).sum() == 1 < len(table):
+            raise ValueError(
+                f"{table.cite(len(table) - 1, index)} holds {str(last)!r}; delete that row if it "
+                "sums up the others, or give that state another name."
+            )
         blank = cells.blank_labels(texts, loosely=True) & ~np.isin(texts, texts[: len(table)])
         vocabulary = np.unique(texts[~blank & (texts != "")])
         codes = np.where(blank | (texts == ""), np.nan, np.searchsorted(vocabulary, texts))
@@ -237,7 +244,7 @@ def _check_filled(
                     f"state, pass previous='both', and if only the {role[:-1]}, {role[:-1]!r}.",
                     "previous",
                 )
-            raise ValueError(f"{message}{', or drop that row if it is padding' * bool(bare[row])}.")
+            raise ValueError(f"{message}, or drop that row if it is padding.")
 
 
 def _check_whole_or_absent(following: Array, cite: Callable[[int, str], str]) -> None:
@@ -275,22 +282,29 @@ def _usable_probabilities(log: Log, options: ReadOptions) -> Log:
 def _errors(table: Table, read: dict[str, dict[int, Array]], exact: bool) -> dict[str, Any]:
     """The `rounding` and `precision` of the batch, from each column as it was stored."""
 
+    def columns(role: str) -> Iterator[tuple[Array, float | None]]:
+        for index, values in read.get(role, {}).items():
+            for column in values.reshape(len(values), -1).T:
+                yield column, table.printed.get(index)
+
     def of(role: str) -> Floats:
+        """(2, k) the absolute and the relative error of each coordinate."""
         found = [
             (0.0, dtype_rounding(column))
             if exact or column.dtype.kind != "f"
-            else column_rounding(column, table.printed.get(index))
-            for index, values in read.get(role, {}).items()
-            for column in values.reshape(len(values), -1).T
+            else column_rounding(column, printed)
+            for column, printed in columns(role)
         ]
         return np.array(found or [(0.0, 0.0)]).T
 
     states, rewards, actions = np.maximum(*map(of, _STATES)), of("rewards"), of("actions")
-    sizes = [
-        np.fmax.reduce(np.abs(c)) if c.dtype.kind == "f" else 0
-        for v in read["actions"].values()
-        for c in v.reshape(len(v), -1).T
-    ]
+    # Beside a state of 0.372, a 1.000 was rounded too, and is whole only by chance.
+    units = 2 * states[0][states[0] > 0]
+    for role, errors in (("observations", states[0]), ("rewards", rewards[0])):
+        for place, (_, printed) in enumerate(columns(role)):
+            if printed and printed < 1 and np.isclose(units, printed, atol=0).any():
+                errors[place] = errors[place] or printed / 2
+    sizes = [np.fmax.reduce(np.abs(c)) if c.dtype.kind == "f" else 0 for c, _ in columns("actions")]
     return {
         "precision": (states[1].max(), rewards[1, 0]),
         "rounding": (states[0], rewards[0, 0], actions[0] + actions[1] * np.nan_to_num(sizes)),

@@ -7,9 +7,10 @@ import numpy as np
 from minmax_agent.arrays import Array, Flags, Ints
 from minmax_agent.data import spaces
 from minmax_agent.data.log import Log
+from minmax_agent.data.rounding import SINGLE
 
 # `VecNormalize` rounds a final observation to float32 once or twice, and the buffer cannot tell.
-_PRECISION = 2 * float(np.finfo(np.float32).eps)
+_PRECISION = 2 * SINGLE
 
 
 def replay_log(source: Any) -> Log:

@@ -4,10 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.arrays import Array, Flags, Floats, Ints
+from minmax_agent.data import grouping
 
-_SAMPLE = 400  # values looked at per column; more could only show a smaller error
-_SINGLE = float(np.finfo(np.float32).eps)
+_SAMPLE = 400  # values that show a column's finest format
+_TESTED = 4_000  # values among which a coarser format is sought, at each number of decimals
+_SIGNIFICANT = 7  # standard deviations
+SINGLE = float(np.finfo(np.float32).eps)
+_HALF = float(np.finfo(np.float16).eps)
 _SINGLE_DIGITS = range(6, 10)  # how many it takes to print a float32
 _FULL_DIGITS = 15  # from here on, a float64 is printed in full
 _SEVERAL = 8  # distinct values that show a format, since chance fakes each digit one time in ten
@@ -31,9 +35,9 @@ def dtype_rounding(values: Array) -> float:
 def column_rounding(column: Array, printed: float | None = None) -> tuple[float, float]:
     """Return the absolute error of printing in (n,) floats, and their relative precision.
 
-    Decimals count as rounded at their last digit, and whole numbers as exact. A float32 that was
-    widened or printed is still a float32. `printed` is the coarsest unit of a last digit in the
-    column's text, which shows the trailing zeros and exponents that the values do not.
+    Decimals count as rounded at their last digit, and whole numbers as exact. A float32 or
+    float16 that was widened or printed keeps its precision. `printed` is the coarsest unit of a
+    last digit in the column's text, which shows trailing zeros and exponents as values do not.
     """
     precision = dtype_rounding(column)
     sample = _sample(column, whole=printed is not None and printed > 1)
@@ -41,12 +45,15 @@ def column_rounding(column: Array, printed: float | None = None) -> tuple[float,
         return 0.0, precision
     digits, exponents = _digits(sample)
     if not precision and _was_single(sample.astype(np.float64), digits):
-        precision = _SINGLE
+        precision = SINGLE
         if digits.max() > _SINGLE_DIGITS[-1]:
             digits, exponents = _digits(sample := sample.astype(np.float32))
     full = min(_FULL_DIGITS, np.finfo(sample.dtype).precision + 2)
     decimals = digits - 1 - exponents
-    unit = _coarser_unit(sample[digits < full - 2], decimals[digits < full - 2], len(sample))
+    if _was_half(sample, decimals):
+        precision = _HALF
+    finest = min(decimals.max(), full - 3 - exponents.max())
+    unit = _coarser_unit(column, int(finest), _slack(sample))
     if digits.max() < full:
         unit = max(unit, _last_unit(column, sample, digits, exponents))
     if printed is not None and printed < 1 and len(np.unique(sample)) < _SEVERAL:
@@ -63,11 +70,15 @@ def _sample(column: Array, whole: bool) -> Array:
     return found[:: len(found) // _SAMPLE + 1]
 
 
+def _slack(values: Array) -> float:
+    """How far, relatively, a value may be from the decimal that it was parsed from."""
+    return 0.51 * dtype_rounding(values) or 5e-16  # some parsers of float64 are a few units off
+
+
 def _digits(values: Array) -> tuple[Ints, Ints]:
     """The fewest significant digits that give each value in its dtype, and its decimal exponent."""
     sizes = np.maximum(np.abs(values.astype(np.float64)), 1e-290)
-    # Some parsers of float64 are off by a few units in the last place.
-    slack = 0.51 * dtype_rounding(values) or 5e-16
+    slack = _slack(values)
     exponents = np.floor(np.log10(sizes * (1 + 4 * slack)))
     scaled = (sizes * 10**-exponents)[:, None] * 10.0 ** np.arange(_FULL_DIGITS)
     fits = np.abs(scaled - np.rint(scaled)) <= slack * scaled
@@ -87,6 +98,17 @@ def _was_single(sample: Floats, digits: Ints) -> bool:
     )
 
 
+def _was_half(sample: Array, decimals: Ints) -> bool:
+    """Whether all values are float16, and several by no accident of having few digits or bits."""
+    if np.abs(sample).max() >= np.finfo(np.float16).max:
+        return False
+    half = sample.astype(np.float16)
+    telling = (half.view(np.uint16) % 2 == 1) & (np.spacing(np.abs(half)) > 2 * 10.0**-decimals)
+    if len(np.unique(half[telling])) < _SEVERAL:
+        return False
+    return bool((half == sample).all() or (half.astype(str).astype(sample.dtype) == sample).all())
+
+
 def _last_unit(column: Array, sample: Array, digits: Ints, exponents: Ints) -> float:
     """The unit of the last digit, in the largest value if the format may be like %g."""
     most, decimals = int(digits.max()), int((digits - 1 - exponents).max())
@@ -102,12 +124,34 @@ def _last_unit(column: Array, sample: Array, digits: Ints, exponents: Ints) -> f
     return 10.0 ** int(max(-decimals, top + 1 - max([most, *own[rounded & (powers == top)]])))
 
 
-def _coarser_unit(short: Array, decimals: Ints, count: int) -> float:
-    """The last digit's unit in a part of the column, as where two logs were joined; else 0."""
-    distinct = decimals[np.unique(short, return_index=True)[1]]
-    for level in np.unique(distinct).tolist():
-        within, finer = (distinct <= level).sum(), (distinct == level + 1).sum()
-        # In one format, one more decimal is nine times as common.
-        if within >= max(_SEVERAL, 2 * finer) and (decimals <= level).sum() >= count / 10:
-            return float(10.0**-level)
-    return 0.0
+def _coarser_unit(column: Array, finest: int, slack: float) -> float:
+    """The last digit's unit in a coarser part of the column, as where two logs were joined; else 0.
+
+    In one format, a tenth of the values with k + 1 decimals end in 0, and so have k; on a grid
+    of 0.05, half do. Many more than that show a format with k decimals.
+    """
+
+    def have(values: Array, decimals: int) -> Flags:
+        with np.errstate(over="ignore", invalid="ignore"):
+            scaled = np.multiply(values, 10.0**decimals, dtype=np.float64)
+            errors = np.rint(scaled)
+            errors /= scaled
+        errors -= 1
+        return np.asarray(np.abs(errors, out=errors) <= slack)
+
+    if finest < 2:
+        return 0.0
+    values, unit = column[have(column, finest)], 0.0
+    values = values[values != np.rint(values)]
+    for decimals in range(finest - 1, 0, -1):
+        if len(values) < _SEVERAL:
+            break
+        distinct, counts = np.unique(grouping.sample(values, _TESTED), return_counts=True)
+        short, weights = have(distinct, decimals), 1 + np.log(counts)  # so no value decides alone
+        endings = np.unique(np.rint(np.abs(distinct[~short]) * 10.0 ** (decimals + 1)) % 10)
+        chance = 1 / (1 + len(endings)) if (~short).sum() >= _SEVERAL else 0.1
+        excess = weights @ (short - chance) / np.sqrt(chance * (1 - chance) * weights @ weights)
+        if short.sum() >= _SEVERAL and excess > _SIGNIFICANT:
+            unit = 10.0**-decimals
+        values = values[have(values, decimals)]
+    return unit

@@ -51,6 +51,37 @@ def test_the_coarser_of_two_joined_logs_counts(finer):
     assert column_rounding(np.append(first.round(finer), second.round(2)))[0] == 0.005
 
 
+@pytest.mark.parametrize("rows", [slice(30), slice(1, None, 2), slice(7, None, 997)])
+@pytest.mark.parametrize("finer", [7, 17])
+def test_a_few_coarse_rows_count_wherever_they_are(rows, finer):
+    values = np.random.default_rng(0).normal(size=100_000).round(finer)
+    values[rows] = values[rows].round(2)
+    assert column_rounding(values)[0] == 0.005
+
+
+def test_formats_one_decimal_apart_are_told_from_one_format():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        values = rng.normal(size=rng.integers(200, 9000)).clip(-1.2, 1.5).round(3)
+        assert column_rounding(values)[0] == column_rounding(values.repeat(9))[0] == 0.0005
+        values[::2] = values[::2].round(2)
+        assert column_rounding(values)[0] == 0.005
+
+
+@pytest.mark.parametrize("stored", [float, np.float32, lambda value: float(str(value))])
+def test_a_float16_that_was_widened_or_printed_keeps_its_error(stored):
+    true = np.random.default_rng(0).normal(size=300)
+    read = np.array([stored(value) for value in true.astype(np.float16)])
+    assert np.abs(read - true).max() <= error(read) < 0.01
+    assert error(np.arange(300) / 64) < 1e-5
+
+
+@pytest.mark.parametrize(("state", "expected"), [("0.372", 0.0005), ("3.000", 0), ("0.37", 0)])
+def test_a_whole_column_is_rounded_if_it_is_printed_like_the_states(tmp_path, state, expected):
+    (tmp_path / "log.csv").write_text(f"obs,action,reward,terminated\n{state},0,1.000,1\n")
+    assert read_batch(tmp_path / "log.csv").rounding.rewards == expected
+
+
 def test_one_rare_float32_among_whole_numbers_is_seen():
     rewards = np.zeros(100_000)
     rewards[777] = np.float32(1 / 3)
