@@ -236,7 +236,8 @@ def _parser(index: int, role: str, example: str, decimal: str) -> _Parser | None
         width = example.count(",") + 1
         # Splitting takes less than half as long as a cast to a list.
         bracketed = f"starts_with({cell}, '[') AND ends_with({cell}, ']')"
-        cast = f"if({bracketed}, string_split({cell}[2:-2], ','), NULL)"
+        inside = f"substring({cell}, 2, strlen({cell}) - 2)"
+        cast = f"if({bracketed}, string_split({inside}, ','), NULL)"
         items = [
             f"if(len(p{index}) = {width}, TRY_CAST(p{index}[{place + 1}] AS DOUBLE), NULL)"
             for place in range(width)

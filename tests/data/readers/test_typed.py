@@ -134,14 +134,32 @@ def test_labels_that_look_like_dates_stay_as_written(read, labels):
     assert read(records, columns={"actions": "do.it"}).actions.tolist() == labels
 
 
-def test_names_that_differ_in_case_are_kept_apart_or_refused(read, request):
+def test_names_that_differ_in_case_are_kept_apart(read):
+    records = [{"t": 7, "T": 300, "V": 1, "v": 9.5, "action": 0, "reward": 0, "terminated": True}]
+    found = read(records, columns={"observations": ["T", "v", "V"]})
+    assert (found.observations.tolist(), found.roles["step"]) == ([[300, 9.5, 1]], ("t",))
+
+
+def test_a_renamed_column_is_not_taken_for_one_that_has_that_name(read):
     records = [{"t": 7, "T": 300.5, "T_1": 9.5, "action": 0, "reward": 0, "terminated": True}]
-    if "json" in request.node.name:
-        with pytest.raises(ValueError, match="only in case"):
-            read(records, columns={"observations": "T"})
-    else:
-        found = read(records, columns={"observations": ["T", "T_1"]})
-        assert found.observations.tolist() == [[300.5, 9.5]]
+    found = read(records, columns={"observations": ["T", "T_1"]})
+    assert found.observations.tolist() == [[300.5, 9.5]]
+
+
+@pytest.mark.parametrize("extra", [{}, {"note": "new"}])
+def test_the_last_record_counts_like_the_first(tmp_path, extra):
+    step = {"obs": {"x": [1], "on": True}, "action": 0, "reward": 0, "terminated": True}
+    last = step | {"obs": {"x": [1.5], "on": 0.5}, "reward": 0.25} | extra
+    write_lines([step] * 9000 + [last], tmp_path / "log.jsonl")
+    found = read_batch(tmp_path / "log.jsonl")
+    assert (found.observations[-1].tolist(), found.rewards[-1]) == ([1.5, 0.5], 0.25)
+    assert found.roles["unused"] == tuple(extra)
+
+
+def test_packed_observations_are_not_taken_for_words(tmp_path):
+    write_lines([{"obs": "BCJNGGhAmA==", "actions": [0], "rewards": [1]}], tmp_path / "log.json")
+    with pytest.raises(ValueError, match="output_compress_columns"):
+        read_batch(tmp_path / "log.json", ends="terminated")
 
 
 def test_a_record_past_the_limit_is_told_the_limit(tmp_path):
