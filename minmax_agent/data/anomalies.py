@@ -43,9 +43,14 @@ def short_moves(batch: Batch) -> Floats:
     return np.asarray((moves + span * rare * (1.0 * down - up)) * ~batch.discrete_coordinates)
 
 
-def missed_ends(action: ActionRows, unmarked: Flags, starts: KDTree) -> Ints:
-    """Rows whose move no smooth model of the others explains, and which land near a start."""
+def missed_ends(action: ActionRows, unmarked: Flags, starts: KDTree, held: Flags) -> Ints:
+    """Rows whose move no smooth model of the others explains, and which land near a start.
+
+    `held` flags the coordinates that seldom move.
+    """
     rows, states, moves, following = (column[unmarked] for column in action)
+    # A goal or a set point stays put until it jumps. A reset also moves the other coordinates.
+    moves = moves if held.all() else moves * ~held
     first, second = np.triu_indices(states.shape[1] * (states.shape[1] <= _QUADRATIC_WIDTH))
     terms = [np.ones((len(rows), 1)), states, states[:, first] * states[:, second]]
     design, lengths = (

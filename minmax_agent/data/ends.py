@@ -20,6 +20,8 @@ from minmax_agent.data.options import ReadOptions
 from minmax_agent.errors import OptionError
 
 _FALSE_ENDS = 0.1  # how many ends a log's missing rows may be expected to fake
+_UNCHAINED = 0.98  # the share of jumps from which next states were just measured or stored apart
+_EPISODES = 3  # that make a pattern
 _EXTRAS = ("action_masks", "next_action_masks", "action_probabilities")
 
 
@@ -100,6 +102,8 @@ def _own_actions(log: Log, options: ReadOptions) -> Log:
     opens[0] = True
     previous = options.previous or ("both" if bare[opens].all() else "neither")
     if previous == "neither":
+        if options.previous is None and log.next_observations is None:
+            _check_placeholders(log, opens | log.flags("starts") | np.roll(log.ended(), 1))
         return log
     if log.next_observations is not None:
         raise OptionError(
@@ -123,6 +127,25 @@ def _own_actions(log: Log, options: ReadOptions) -> Log:
     return replace(own, starts=opens, bare=bare)
 
 
+def _check_placeholders(log: Log, opens: Flags) -> None:
+    """Ask if each episode opens with an action and a reward that only stand for "none yet"."""
+    if opens.sum() < _EPISODES or 2 * opens.sum() > len(log) or log.actions.dtype.kind == "U":
+        return
+    actions, rewards = log.actions[opens], log.rewards[opens]
+    if rewards.any() or actions.flat[0] not in (0, -1) or (actions != actions.flat[0]).any():
+        return
+    others = ~opens & ~log.flags("bare")
+    if not log.observations[opens].any() and actions.flat[0] == 0:
+        return  # at rest in the origin
+    if log.rewards[others].all() or any_per_row(log.actions[others] != actions[0]).all():
+        raise OptionError(
+            f"{log.source} opens every episode with the action {actions.flat[0]:g} and the reward "
+            "0, unlike its other rows. Pass previous='both' if each row holds the action and the "
+            "reward that led to its state, or previous='neither' if those are real steps.",
+            "previous",
+        )
+
+
 def _find_breaks(log: Log, options: ReadOptions) -> _Breaks:
     closes = changes(log.episodes, len(log))
     stops = changes(log.streams, len(log)) | log.flags("gaps")
@@ -133,7 +156,7 @@ def _find_breaks(log: Log, options: ReadOptions) -> _Breaks:
 
     if log.next_observations is not None:
         if not marked and options.settles_ends:
-            jumps = _jumps(log)
+            jumps = log.jumps()
             _check_chained(log, jumps[:-1], options)
             (stops if log.has_end_flags else closes)[:] |= jumps
         elif log.steps is not None and log.terminated is None:
@@ -160,7 +183,7 @@ def _check_unused(
     if log.spare_flags is None:
         return
     ends, paired = breaks.closes | breaks.stops, log.next_observations is not None
-    if paired and (jumps := _jumps(log) & ~ends).any():
+    if paired and (jumps := log.jumps() & ~ends).any():
         ends, complete = ends | jumps, True
     settled = log.done is not None and (log.truncated is not None or options.settles_ends)
     if log.terminated is None and not settled and not options.names("terminated", "done"):
@@ -212,9 +235,11 @@ def _settle(
     elif log.done is None:
         undecided = breaks.closes & ~truncated
         if options.ends != "truncated":
-            _check_complete(log, undecided)
+            _check_complete(log, undecided, "the last row of an episode need not be its end")
     elif log.truncated is None:
         undecided = done & ~log.flags("cuts")
+        if options.time_limit is not None and options.ends is None and log.steps is None:
+            _check_complete(log, undecided, "its episodes cannot be measured")
     else:
         terminated, undecided = done & ~truncated, np.zeros(len(log), dtype=bool)
 
@@ -306,13 +331,13 @@ def _check_sampled(log: Log, strides: Floats, options: ReadOptions) -> None:
         )
 
 
-def _check_complete(log: Log, ends: Flags) -> None:
-    """In a sample of rows, an episode's last row need not be its end."""
+def _check_complete(log: Log, ends: Flags, doubt: str) -> None:
+    """Ask before the kind of `ends` is inferred from a sample of rows."""
     if (share := _missing_share(log)) * ends.sum() >= _FALSE_ENDS:
+        gaps = "its states" if log.steps is None else repr(log.roles["step"][0])
         raise OptionError(
-            f"{log.source} lacks {share:.0%} of its rows, by the gaps in {log.roles['step'][0]!r}, "
-            "so the last row of an episode need not be its end. Add a terminated column, or pass "
-            "ends='truncated' to count no step as terminal.",
+            f"{log.source} lacks {share:.0%} of its rows, by the gaps in {gaps}, so {doubt}. Add a "
+            "terminated column, or pass ends='truncated' to count no step as terminal.",
             "ends",
         )
 
@@ -340,17 +365,21 @@ def _counts_steps(log: Log) -> bool:
     assert log.steps is not None
     strides = np.diff(log.steps)
     if log.next_observations is not None:
-        chained = strides[(strides > 0) & ~_jumps(log)[:-1]]
+        chained = strides[(strides > 0) & ~log.jumps()[:-1]]
         return bool(2 * (chained == 1).sum() >= len(chained)) and _whole(np.nan_to_num(log.steps))
     return bool((strides == 1).any()) and _whole(np.nan_to_num(log.steps))
 
 
 def _missing_share(log: Log) -> float:
-    """The share of the steps within episodes that the step numbers skip."""
+    """The share of the steps within episodes that the step numbers, or else the states, skip."""
+    inside = ~(changes(log.episodes, len(log)) | log.ended())
     if log.steps is None:
-        return 0.0
+        if log.episodes is None or log.next_observations is None or not inside.any():
+            return 0.0
+        share = float(log.jumps()[inside].mean())
+        return share if share < _UNCHAINED else 0.0
     strides = np.diff(log.steps)
-    strides = strides[(strides > 0) & ~(changes(log.episodes, len(log)) | log.ended())[:-1]]
+    strides = strides[(strides > 0) & inside[:-1]]
     if not (strides > 1).any() or not _counts_steps(log):
         return 0.0
     return float(1 - len(strides) / strides.sum())
@@ -359,12 +388,6 @@ def _missing_share(log: Log) -> float:
 def _restarts(steps: Floats) -> bool:
     """Whether the count starts again with each episode, so that its numbers repeat."""
     return bool((steps == steps.min()).sum() > 1 or len(np.unique(steps)) < len(steps))
-
-
-def _jumps(log: Log) -> Flags:
-    """Which rows have a logged next state that is not the state of the row below."""
-    assert log.next_observations is not None
-    return np.append(any_per_row(log.next_observations[:-1] != log.observations[1:]), True)
 
 
 def _are_labels(actions: Array) -> bool:

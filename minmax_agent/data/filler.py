@@ -12,6 +12,7 @@ from minmax_agent.errors import OptionError
 _MOST_ENVIRONMENTS = 1024  # whose rows may alternate with no column to say so
 _PATTERN = 3  # ends that make a pattern
 _JUMP = 3  # times the usual move
+_FEW = 20  # rows, below which one odd row may well be real
 _LONG_IDLE = 20  # rows at a zero state that are odd even where that state is common
 _MOVES = 5_000  # rows that give the usual move
 
@@ -67,7 +68,8 @@ def _reset_steps(log: Log) -> Flags:
     jumps = move(rows) > _JUMP * max(move(ends), move(some))
     restarts = (landed[rows] == states[0]).all() and (states[rows] != states[0]).any()
     if len(rows) < _PATTERN:
-        return found & (following is not None and unpaid and move(rows) > move(ends))
+        enough = following is not None or len(log) >= _FEW
+        return found & (enough and unpaid and move(rows) > move(ends))
     return found & bool(unpaid or jumps or restarts)
 
 
@@ -87,10 +89,9 @@ def _stride(log: Log) -> int:
 
 def _after_ends(log: Log) -> Flags:
     """The rows of each episode after its flagged end, if nothing happens in any of them."""
-    if log.episodes is None or not log.has_end_flags:
-        return np.zeros(len(log), dtype=bool)
-    ended, lasts = log.ended(), changes(log.episodes, len(log))
-    if not (ended & ~lasts).any():
+    ended = log.ended()
+    lasts = _block_ends(log) if log.episodes is None else changes(log.episodes, len(log))
+    if not lasts.any() or not (ended & ~lasts).any():
         return np.zeros(len(log), dtype=bool)
     first, last = _spans(lasts)
     earlier: Ints = np.cumsum(ended) - ended
@@ -109,10 +110,22 @@ def _after_ends(log: Log) -> Flags:
     return tails & bool((unpaid | repeats).all())
 
 
+def _block_ends(log: Log) -> Flags:
+    """The last rows of blocks of one length, if the rows that repeat after ends fill up such."""
+    states, rows = log.observations, np.flatnonzero(log.ended()[:-2]) + 1
+    rows = rows[~any_per_row(states[rows] != states[rows + 1])]
+    if not rows.size:
+        return np.zeros(len(log), dtype=bool)
+    moves = np.flatnonzero(np.append(any_per_row(states[1:] != states[:-1]), True))
+    stops = np.unique(moves[np.searchsorted(moves, rows)]) + 1
+    length = np.gcd.reduce(stops, initial=len(log))
+    return np.asarray((np.arange(1, len(log) + 1) % length == 0) & (len(stops) >= _PATTERN))
+
+
 def _runs_of_zeros(log: Log, options: ReadOptions) -> Flags:
     """Runs of zeros that close an episode or that no step led to, as in arrays allocated ahead."""
     none = np.zeros(len(log), dtype=bool)
-    if log.words or np.count_nonzero(log.observations.reshape(len(log), -1)[:, 0] == 0) < 2:
+    if log.words or log.observations.reshape(len(log), -1)[:, 0].all():
         return none
     at_zero = ~any_per_row(log.observations != 0)
     zero = at_zero & (log.rewards == 0) & ~any_per_row((log.actions != 0) & (log.actions != -1))
@@ -127,7 +140,8 @@ def _runs_of_zeros(log: Log, options: ReadOptions) -> Flags:
     found: Flags = zero & (closes[last] | ~reached[first] | np.roll(log.ended(), 2)[first])
     common = (at_zero & ~found).any()
     found &= last - first + 1 >= (_LONG_IDLE if common else 1)
-    if found.all() or (found & (closes[last] | (last > first))).sum() < 2:
+    least = 1 if log.next_observations is not None and len(log) >= _FEW else 2
+    if found.all() or (found & (closes[last] | (last > first))).sum() < least:
         return none
     if options.filler is None and (common or reached[first[found]].any()):
         raise OptionError(

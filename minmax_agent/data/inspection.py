@@ -121,6 +121,7 @@ def inspect_batch(batch: Batch, least_constants: Constants) -> Inspection:
         (batch.next_observations - centre[own]) / unit[own],
     )
     moves = short_moves(batch) / unit[own]
+    held = 10 * np.count_nonzero(moves, axis=0) < len(moves)
     starts = KDTree(scaled[sample(np.flatnonzero(batch.episode_starts), _STARTS), own])
 
     # A batch that was made from arrays does not know if their decimals were rounded.
@@ -133,7 +134,7 @@ def inspect_batch(batch: Batch, least_constants: Constants) -> Inspection:
     for index, rows in track(by_action(groups), "Inspecting", groups.max() + 1):
         action = ActionRows(rows, scaled[rows], moves[rows], following[rows])
         label = str(batch.action_space) if batch.continuous else batch.labels[index].tolist()
-        jumps = missed_ends(action, ~batch.terminated[rows] & ~batch.truncated[rows], starts)
+        jumps = missed_ends(action, ~batch.terminated[rows] & ~batch.truncated[rows], starts, held)
         actions.append({"label": label, "count": len(rows), **_gaps(action, scaled)})
         pairs += steep_pairs(action, batch, jumps, blur, 2 * reward_error)
         missed += jumps.tolist()

@@ -97,6 +97,11 @@ class Log:
         """Return which rows are flagged as an end of any kind."""
         return self.flags("terminated") | self.flags("truncated") | self.flags("done")
 
+    def jumps(self) -> Flags:
+        """Return which rows have a logged next state that is not the state of the row below."""
+        assert self.next_observations is not None
+        return np.append(any_per_row(self.next_observations[:-1] != self.observations[1:]), True)
+
     @property
     def has_end_flags(self) -> bool:
         return any(flags is not None for flags in (self.terminated, self.truncated, self.done))

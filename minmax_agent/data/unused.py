@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Flags, Floats
+from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data import cells
 from minmax_agent.data.columns import is_switched_off
 from minmax_agent.data.log import Log, any_per_row
@@ -19,6 +19,10 @@ from minmax_agent.data.tables import HEAD, Table
 from minmax_agent.errors import OptionError
 
 _FEW = 20  # rows, below which only equal values are evidence
+_PAIRS = 500  # of rows in one state, from which what follows that state can be told
+_CHANCE = 0.01  # below which a coincidence is worth a question
+_OUTCOMES = 5  # the most ways in which a column says that a step went
+_JUMP = 3  # times the usual move
 _NEARER = 0.6  # how much closer than chance the values at neighbouring states must be
 _ALIGNED = 0.9  # the share of a column's marks that must fall on the ends of episodes
 _CLOCK = re.compile(r"\d[-/:.]\d|\d{9}")
@@ -29,17 +33,24 @@ def with_unused(log: Log, table: Table, options: ReadOptions) -> Log:
     paired = log.next_observations is not None
     if paired and log.terminated is not None:
         return log
-    if not paired:
-        heads = {
-            table.names[i]: found
-            for i, head in table.heads.items()
-            if (found := _parsed(head, table)) is not None
-        }
+    heads = {
+        table.names[i]: found
+        for i, head in table.heads.items()
+        if (found := _parsed(head, table)) is not None
+    }
+    singles = {name: head.ravel() for name, head in heads.items() if head.size == len(head)}
+    if paired:
+        silent = log.done is None and log.episodes is None and log.starts is None
+        if silent and not options.settles_ends and not options.names("terminated", "done"):
+            _check_outcomes(log, singles)
+    else:
         if not options.names("next_observations"):
             states = [_parsed(table.values[i][:HEAD], table) for i in table.roles["observations"]]
             _check_next_states(
                 table.source, [s for s in states if s is not None], log.actions, heads
             )
+        if log.episodes is None and log.streams is None and not options.names("stream", "episode"):
+            _check_turns(log, singles)
         marks = log.episodes, log.starts, log.streams, log.done, log.truncated
         restarts = log.steps is not None and (np.diff(log.steps) < 0).any()
         if all(x is None for x in marks) and not (
@@ -49,7 +60,9 @@ def with_unused(log: Log, table: Table, options: ReadOptions) -> Log:
             def keys(name: str) -> Array:
                 return cells.keys(np.ravel(table.spare(table.names.index(name), "episode")))  # type: ignore[arg-type]
 
-            _check_episode_keys(log, heads, keys, options.time_limit)
+            _check_episode_keys(log, singles, keys, options.time_limit)
+            if not options.time_limit and not options.names("step"):
+                _check_counters(log, singles)
     likely = [index for index, head in table.heads.items() if as_marks(head) is not None]
     likely = [index for index in likely if not is_switched_off(table.names[index], options.columns)]
     columns = {
@@ -158,7 +171,17 @@ def _could_follow(state: Array, column: Array, neighbours: Array) -> bool:
         both = np.isfinite(series + state)
         return abs(float(np.corrcoef(series[both], state[both])[0, 1]))
 
+    def lift(series: Floats) -> float:
+        """How much more often two rows agree in `series` if they have the same state."""
+        agree = (series[:, None] == series) & others
+        return float(agree[alike].mean() / max(agree[others].mean(), 1e-9))
+
     below = np.roll(state, -1).astype(np.float64)
+    others = ~np.eye(len(state), dtype=bool)
+    alike = (state[:, None] == state) & others
+    labels = alike.sum() >= _PAIRS and np.isin(column[known], state).mean() >= 0.75
+    if labels and lift(values) > 1.5 * max(1, lift(below)):
+        return True
     if roughness(values) < _NEARER * min(1, roughness(below) / 0.8):
         return True
     return 1 - likeness(values) < 0.3 * min(1, 1 - likeness(below))
@@ -218,7 +241,8 @@ def check_time_limits(log: Log, ends: Flags) -> None:
         for marks in (flags, ~flags):
             ages = rows - np.maximum.accumulate(np.where(np.roll(ends | marks, 1), rows, 0))
             cuts = marks & ~ends
-            if cuts.sum() > 1 and ages[cuts].min() == ages.max() > 0:
+            at_limit = cuts.any() and ages[cuts].min() == ages.max() > 0
+            if at_limit and (cuts.sum() > 1 or _jump_at(log, np.flatnonzero(cuts))):
                 role = "truncated" if marks is flags else "not_done"
                 raise OptionError(
                     f"{log.source} has the unused column {name!r}, which changes every "
@@ -228,6 +252,82 @@ def check_time_limits(log: Log, ends: Flags) -> None:
                 )
 
 
+def _move(log: Log, rows: Ints, later: Ints) -> float:
+    """The median distance from the states of `rows` to those of `later`, in standard deviations."""
+    states = log.observations.reshape(len(log), -1)
+    unit = np.nanstd(states[:HEAD], axis=0, dtype=np.float64) + 1e-100
+    return float(np.median(np.linalg.norm((states[later] - states[rows]) / unit, axis=1)))
+
+
+def _jump_at(log: Log, rows: Ints) -> bool:
+    """Whether the state moves far more than usual from `rows` to the rows below them."""
+    first = np.arange(min(HEAD, len(log)) - 1)
+    return (
+        len(log) >= _FEW and _move(log, rows, rows + 1) > _JUMP * _move(log, first, first + 1) > 0
+    )
+
+
+def _check_counters(log: Log, heads: Mapping[str, Array]) -> None:
+    """Ask if an unused column counts up, and starts again where the state jumps unflagged."""
+    for name, head in heads.items():
+        if head.dtype.kind != "f":
+            continue
+        strides = np.diff(head)
+        falls = np.flatnonzero((strides < 0) & ~log.ended()[: len(strides)])
+        counts = (head[falls + 1] == head.min()).all() and 2 * (strides > 0).sum() > len(head)
+        if falls.size and counts and _jump_at(log, falls):
+            raise OptionError(
+                f"{log.source} has the unused column {name!r}, which starts again where the state "
+                f"jumps. Pass columns={ {'step': name} } if it counts each episode's steps, or "
+                "columns={'step': []} to ignore it.",
+                "columns",
+            )
+
+
+def _check_turns(log: Log, heads: Mapping[str, Array]) -> None:
+    """Ask if an unused column names several systems, whose rows take turns."""
+    for name, head in heads.items():
+        order = np.argsort(head, kind="stable")
+        same = head[order[1:]] == head[order[:-1]]
+        rows, later = order[:-1][same], order[1:][same]  # each row, and the next with its value
+        gaps = later - rows
+        if len(rows) < _FEW or np.median(gaps) < 2 or (np.diff(gaps) == 0).mean() < 0.5:
+            continue
+        if _JUMP * _move(log, rows, later) < _move(log, rows, rows + 1):
+            raise OptionError(
+                f"{log.source} has the unused column {name!r}, which may name systems whose rows "
+                f"take turns. Pass columns={ {'stream': name} } if so, or "
+                "columns={'stream': []} if each row leads to the row below.",
+                "columns",
+            )
+
+
+def _check_outcomes(log: Log, heads: Mapping[str, Array]) -> None:
+    """Ask if a word or a code, such as "failed", stands only in steps that no other carries on."""
+    assert log.next_observations is not None
+    for name, head in heads.items():
+        values, codes = np.unique(head, return_inverse=True)
+        if not 1 < len(values) <= _OUTCOMES or as_marks(head) is not None:
+            continue
+        states, following = (
+            rows.reshape(len(rows), -1).sum(axis=1, dtype=np.float64)
+            for rows in (log.observations, log.next_observations[: len(head)])
+        )
+        ends = log.jumps()[: len(head)]
+        if 2 * ends.sum() > len(ends):  # the rows are out of order
+            ends = ~np.isin(following, states)
+        marks = codes != np.bincount(codes).argmax()
+        if ends[marks].all() and ends.mean() ** marks.sum() < _CHANCE:
+            raise OptionError(
+                f"{log.source} has the unused column {name!r}, which may say how episodes ended. "
+                "Add a terminated column of true and false, or pass time_limit=N or ends= to "
+                "settle the ends. Pass columns={'terminated': []} to ignore it.",
+                "columns",
+                "time_limit",
+                "ends",
+            )
+
+
 def _check_episode_keys(
     log: Log, heads: Mapping[str, Array], whole: Callable[[str], Array], time_limit: int | None
 ) -> None:
@@ -235,13 +335,9 @@ def _check_episode_keys(
     ended = log.ended()
     for name, head in heads.items():
         fractions = head.dtype.kind == "f" and (head % 1 > 0).any()
-        if (
-            head.size != len(head)
-            or fractions
-            or _CLOCK.search(str(head.flat[0]).removesuffix(".0"))
-        ):
+        if fractions or _CLOCK.search(str(head[0]).removesuffix(".0")):
             continue
-        if _key_changes(head.ravel()) is None or (lasts := _key_changes(whole(name))) is None:
+        if _key_changes(head) is None or (lasts := _key_changes(whole(name))) is None:
             continue
         explained = ended[lasts] | (np.diff(lasts, prepend=-1) == time_limit)
         if not explained.all() and ended[lasts].sum() == ended[:-1].sum():

@@ -56,6 +56,13 @@ def test_a_wrap_is_no_missed_end_and_hides_none(batch):
     assert inspect_batch(joined).missed_ends == list(range(49, 1999, 100))
 
 
+def test_a_change_of_goal_is_no_missed_end_and_hides_none():
+    places = 0.1 * (np.arange(1001) % 100) + np.random.default_rng(0).normal(0, 0.001, 1001)
+    states = np.column_stack([places, np.arange(1001) // 20 % 5 % 2])
+    found = inspect_batch(Batch(states[:-1], [0] * 1000, [0] * 1000, states[1:])).missed_ends
+    assert found == list(range(99, 1000, 100))
+
+
 def test_a_reset_from_one_edge_to_the_other_is_a_missed_end():
     states = np.arange(301) % 30 + 0.5
     found = inspect_batch(Batch(states[:-1], [0] * 300, [0] * 300, states[1:])).missed_ends

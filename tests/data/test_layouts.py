@@ -302,3 +302,103 @@ def test_episodes_may_list_their_allowed_actions():
     batch = Batch.from_episodes([first | {"legal_actions": [["go"], ["wait"], ["go"]]}, second])
     assert batch.action_masks.tolist() == [[1, 0], [0, 1], [1, 0], [1, 1]]
     assert batch.next_action_masks.tolist() == [[0, 1], [1, 0], [1, 1], [0, 1]]
+
+
+def test_a_next_state_among_shuffled_labels_is_asked_about():
+    for seed in range(5):
+        batch = collect(gym.make("FrozenLake-v1"), 200, seed=seed)
+        frame = {"obs": batch.observations, "action": batch.actions, "reward": batch.rewards}
+        frame |= {"then": batch.next_observations, "terminated": batch.terminated}
+        with pytest.raises(OptionError, match="'then', which could hold the next state"):
+            Batch.from_frame(rows_of(frame, np.random.default_rng(0).permutation(200)))
+
+
+@pytest.mark.parametrize("marks", [("failed", "running"), (2, 1)])
+@pytest.mark.parametrize("rows", [slice(None), np.random.default_rng(0).permutation(COUNT)])
+def test_words_or_codes_that_say_how_episodes_ended_are_asked_about(marks, rows):
+    frame = rows_of(
+        pick(COLUMNS, "next_obs") | {"zz": np.where(COLUMNS["terminated"], *marks)}, rows
+    )
+    with pytest.raises(OptionError, match="'zz', which may say how episodes ended"):
+        Batch.from_frame(frame)
+    assert not Batch.from_frame(frame, columns={"terminated": []}).terminated.any()
+
+
+def drifting(systems, steps):
+    """Rows of systems that start far apart and move slowly, and each row's system and step."""
+    system, step = np.divmod(np.arange(systems * steps), steps)
+    frame = {"obs": 50.0 * system + step, "action": step % 2, "reward": step + 1.0}
+    return frame | {"terminated": 0 * step}, system, step
+
+
+def test_an_unused_counter_is_asked_about_only_if_the_state_jumps_with_it():
+    frame, _, step = drifting(4, 12)
+    with pytest.raises(OptionError, match="{'step': 'hour'}"):
+        Batch.from_frame(frame | {"hour": step})
+    assert len(Batch.from_frame(frame | {"hour": step}, columns={"step": "hour"})) == 44
+    frame, _, step = drifting(1, 48)
+    assert len(Batch.from_frame(frame | {"hour": step % 12, "shift": step % 3})) == 47
+
+
+def test_systems_that_take_turns_are_asked_about():
+    frame, system, step = drifting(4, 12)
+    frame = rows_of(frame | {"zz": system}, np.argsort(step, kind="stable"))
+    with pytest.raises(OptionError, match="{'stream': 'zz'}"):
+        Batch.from_frame(frame)
+    found = Batch.from_frame(frame, columns={"stream": "zz"})
+    assert (found.next_observations - found.observations).tolist() == [[1]] * 44
+
+
+def test_one_unused_flag_at_a_jump_is_asked_about():
+    frame, system, step = drifting(2, 12)
+    with pytest.raises(OptionError, match="{'truncated': 'zz'}"):
+        Batch.from_frame(frame | {"zz": (step == 11) & (system == 0)})
+
+
+@pytest.mark.parametrize("action", [0, -1])
+def test_first_rows_that_hold_placeholders_are_asked_about(action):
+    parts = [
+        episode
+        | {"actions": np.append(action, episode["actions"])}
+        | {"rewards": np.append(0, episode["rewards"])}
+        for episode in EPISODES
+    ]
+    with pytest.raises(OptionError, match="previous='both'"):
+        Batch.from_episodes(parts)
+    assert_same(Batch.from_episodes(parts, previous="both"), true_batch(EPISODES))
+    assert Batch.from_episodes(parts, previous="neither").actions[0] == action
+
+
+@pytest.mark.parametrize("names", ["episode next_obs", "episode next_obs done"])
+def test_no_end_is_inferred_where_the_states_show_that_rows_are_missing(names):
+    frame = rows_of(pick(COLUMNS, names), np.random.default_rng(0).random(COUNT) < 0.7)
+    with pytest.raises(OptionError, match="gaps in its states"):
+        Batch.from_frame(frame, time_limit=5)
+    assert not Batch.from_frame(frame, ends="truncated").terminated.any()
+
+
+def test_blocks_that_repeat_their_last_row_need_no_episode_key():
+    lasts = np.flatnonzero(COLUMNS["done"])[:, None]
+    rows = np.minimum(np.flatnonzero(COLUMNS["episode_starts"])[:, None] + np.arange(7), lasts)
+    found = Batch.from_frame(rows_of(pick(COLUMNS, "next_obs terminated truncated"), rows.ravel()))
+    assert_same(found, true_batch(EPISODES))
+
+
+def test_one_unfilled_row_is_dropped():
+    frame = pick(COLUMNS, "next_obs terminated truncated")
+    frame = {name: np.concatenate([values, 0 * values[:1]]) for name, values in frame.items()}
+    assert_same(Batch.from_frame(frame), true_batch(EPISODES))
+
+
+def test_a_single_reset_step_is_dropped():
+    frame, system, step = drifting(2, 12)
+    frame["terminated"] = (system == 0) & (step == 10)
+    frame["reward"][11] = 0
+    found = Batch.from_frame(frame)
+    assert (found.next_observations - found.observations).tolist() == [[1]] * 22
+
+
+def test_a_row_of_totals_is_no_state():
+    frame = {"state": ["a", "b", "Total"], "action": [0, 1, 1], "reward": [1, 2, 3]}
+    with pytest.raises(ValueError, match="row 2, column 'state' holds 'Total'"):
+        Batch.from_frame(frame, ends="terminated")
