@@ -1,6 +1,7 @@
 """The logging policy: a user's policy within an action space, mixed with random actions."""
 
 import math
+from operator import contains
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from minmax_agent.arrays import Array, Flags, Floats
 from minmax_agent.data import spaces
 from minmax_agent.data.actions import action_rows, every_action
 from minmax_agent.data.policies import Player, Policy, draw
+
+_AHEAD = 256  # steps whose random actions are drawn in one call
 
 
 class Behaviour:
@@ -42,8 +45,11 @@ class Behaviour:
         self.probabilities: Floats | None = None
         self._bounded = bool(np.isfinite([self.low, self.high]).all())
         self._ranges = (
-            [] if self.boxed else [*zip(map(int, self.low), map(int, self.high + 1), strict=True)]
+            [] if self.boxed else [*map(range, map(int, self.low), map(int, self.high + 1))]
         )
+        self._uniform = 1 / math.prod(map(len, self._ranges))
+        self._stack = (-1, *space.shape), space.dtype
+        self._drawn: Array = np.empty((0, 1))
 
     def __call__(
         self, observations: Any, episode_start: Flags, masks: Flags | None = None
@@ -54,25 +60,28 @@ class Behaviour:
             rows = self._random(count, masks)
             self.probabilities = None if self.boxed else self._uniform_chances(rows, masks)
         else:
-            wanted = self._checked(self.player(observations, episode_start, masks))
-            rows = wanted
+            rows = wanted = self._checked(self.player(observations, episode_start, masks))
             if self.epsilon:
                 random = self._random(count, masks)
                 rows = np.where(self.rng.random((count, 1)) < self.epsilon, random, wanted)
-            self.probabilities = self._chances(self.player, rows, wanted, masks)
-        return np.asarray(spaces.unflatten(self.space, rows))
+            if self.player.probabilities is not None:  # a policy may also draw at random by itself
+                self.probabilities = self._chances(self.player, rows, wanted, masks)
+        shape, dtype = self._stack
+        return rows.reshape(shape).astype(dtype)
 
     def _checked(self, actions: Array) -> Array:
         if self.boxed:
             rows = action_rows(self.space, actions, len(actions), "The policy's choice", None)
-            return np.clip(rows, self.low, self.high)
+            rows = np.clip(rows, self.low, self.high)
+            return rows if self.space.dtype.kind == "f" else np.rint(rows)
         rows = actions.reshape(len(actions), -1)
-        for action, row in zip(actions.tolist(), rows.tolist(), strict=True):
-            if any(x not in range(*ends) for x, ends in zip(row, self._ranges, strict=True)):
+        for place, row in enumerate(rows.tolist()):
+            if not all(map(contains, self._ranges, row)):
                 raise ValueError(
-                    f"policy chose {action!r}; it must choose within env's {self.space}."
+                    f"policy chose {actions[place].tolist()!r}; it must choose within env's "
+                    f"{self.space}."
                 )
-        return rows.astype(np.int64)
+        return rows.astype(np.int64, copy=False)
 
     def _random(self, count: int, masks: Flags | None) -> Array:
         if self.boxed and not self._bounded:
@@ -81,16 +90,23 @@ class Behaviour:
                 "drawn uniformly; bound it, or pass a policy and no epsilon."
             )
         if self.boxed:
-            return self.rng.uniform(self.low, self.high, (count, len(self.low)))
+            rows = self.rng.uniform(self.low, self.high, (count, len(self.low)))
+            return rows if self.space.dtype.kind == "f" else np.rint(rows)
         if masks is not None:
             picks = [draw(part, self.rng) for part in self._by_coordinate(masks)]
             return np.column_stack(picks) + self.low.astype(np.int64)
-        if count == 1:  # the same numbers, in a third of the time
-            return np.array([[self.rng.integers(*ends) for ends in self._ranges]])
-        return np.column_stack([self.rng.integers(*ends, count) for ends in self._ranges])
+        if self.player is not None and count == 1:  # the same numbers, in a third of the time
+            return np.array([[self.rng.integers(r.start, r.stop) for r in self._ranges]])
+        if len(self._drawn) < count:
+            size = count * (_AHEAD if self.player is None else 1)
+            self._drawn = np.array(
+                [self.rng.integers(r.start, r.stop, size) for r in self._ranges]
+            ).T
+        rows, self._drawn = self._drawn[:count], self._drawn[count:]
+        return rows
 
     def _by_coordinate(self, masks: Flags) -> list[Flags]:
-        cuts = np.cumsum([stop - start for start, stop in self._ranges])
+        cuts = np.cumsum(list(map(len, self._ranges)))
         if masks.shape[1] != cuts[-1]:
             raise ValueError(
                 f"env gives masks of {masks.shape[1]} flags; {self.space} needs {cuts[-1]}."
@@ -100,17 +116,17 @@ class Behaviour:
 
     def _uniform_chances(self, rows: Array, masks: Flags | None) -> Floats:
         chances = np.empty(len(rows))
-        chances.fill(1 if masks is not None else 1 / math.prod(b - a for a, b in self._ranges))
-        for i, part in enumerate([] if masks is None else self._by_coordinate(masks)):
-            chances *= part[np.arange(len(rows)), rows[:, i] - self._ranges[i][0]] / part.sum(
-                axis=1
-            )
+        chances.fill(self._uniform if masks is None else 1)
+        if masks is not None:
+            for part, own, values in zip(
+                self._by_coordinate(masks), rows.T, self._ranges, strict=True
+            ):
+                chances *= part[np.arange(len(rows)), own - values.start] / part.sum(axis=1)
         return chances
 
     def _chances(
         self, player: Player, rows: Array, wanted: Array, masks: Flags | None
     ) -> Floats | None:
-        """Known only where the policy gives them, since it may draw at random by itself."""
         if player.probabilities is None or self.labels is None:
             return None
         own = (rows == wanted).all(axis=1)

@@ -3,7 +3,8 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
+from functools import partial
+from itertools import compress, islice
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -136,25 +137,32 @@ def env_mask(env: gym.Env[Any, Any], info: dict[str, Any]) -> Flags | None:
 
 def run(env: gym.Env[Any, Any], play: Behaviour, seed: int) -> Iterator[Step]:
     """Yield the steps of one episode after another, without end."""
-    space, scalar = env.observation_space, not play.space.shape
+    space, scalar = env.observation_space, not play.space.shape and not play.boxed
+    keep = partial(as_kept, space) if space.shape is None else np.array
+    show = partial(as_shown, space) if space.shape is None else np.ndarray.copy
+    first, info = env.reset(seed=seed)
+    asks = not play.boxed and env_mask(env, {}) is not None
+    later = np.zeros(1, dtype=bool)
 
-    def seen(observation: Any, info: dict[str, Any]) -> tuple[Array, Flags | None]:
-        return as_kept(space, observation), None if play.boxed else env_mask(env, info)
+    def allowed(info: dict[str, Any]) -> Flags | None:
+        return env_mask(env, info) if asks or ("action_mask" in info and not play.boxed) else None
 
-    (observation, mask), fresh = seen(*env.reset(seed=seed)), True
     while True:
-        masks = None if mask is None else mask[None]
-        action = play(as_shown(space, observation[None]), np.array([fresh]), masks)[0]
-        reached, reward, terminated, truncated, info = env.step(
-            action.item() if scalar and not play.boxed else action.copy()
-        )
-        reached, next_mask = seen(reached, info)
-        chance = None if play.probabilities is None else play.probabilities[0]
-        yield Step(
-            observation, action, reward, reached, terminated, truncated, mask, next_mask, chance
-        )
-        fresh = bool(terminated or truncated)
-        observation, mask = seen(*env.reset()) if fresh else (reached, next_mask)
+        observation, mask = keep(first), allowed(info)
+        starts, terminated, truncated = ~later, False, False
+        while not (terminated or truncated):
+            stack = play(show(observation[None]), starts, None if mask is None else mask[None])
+            action = stack.item() if scalar else stack[0]
+            reached, reward, terminated, truncated, info = env.step(
+                action if scalar else action.copy()
+            )
+            reached, next_mask = keep(reached), allowed(info)
+            chance = None if play.probabilities is None else play.probabilities.item()
+            yield Step(
+                observation, action, reward, reached, terminated, truncated, mask, next_mask, chance
+            )
+            observation, mask, starts = reached, next_mask, later.copy()
+        first, info = env.reset()
 
 
 def _vector_steps(env: VectorEnv[Any, Any, Any], play: Behaviour, seed: int) -> Iterator[Step]:
@@ -181,13 +189,23 @@ def _vector_steps(env: VectorEnv[Any, Any, Any], play: Behaviour, seed: int) -> 
         actions = play(as_shown(space, observations), fresh, masks)
         reached, rewards, terminated, truncated, info = env.step(actions.copy())
         (reached, next_masks), ended = seen(reached, info, masks), terminated | truncated
-        extras: Any = [unknown if x is None else x for x in (masks, next_masks, play.probabilities)]
-        for i in np.flatnonzero(~resetting).tolist():
-            last, (mask, next_mask, chance) = reached[i], (column[i] for column in extras)
-            if ended[i] and mode == "SameStep":
-                last, next_mask = as_kept(space, info["final_obs"][i]), None
-            outcome = rewards[i], last, terminated[i], truncated[i]
-            yield Step(observations[i], actions[i], *outcome, mask, next_mask, chance, i)
+        finals, final_masks = list(reached), unknown if next_masks is None else list(next_masks)
+        for i in np.flatnonzero(ended).tolist() if mode == "SameStep" else ():
+            finals[i], final_masks[i] = as_kept(space, info["final_obs"][i]), None
+        steps = map(
+            Step,
+            observations,
+            actions,
+            rewards,
+            finals,
+            terminated,
+            truncated,
+            unknown if masks is None else masks,
+            final_masks,
+            unknown if play.probabilities is None else play.probabilities.tolist(),
+            range(env.num_envs),
+        )
+        yield from compress(steps, (~resetting).tolist())
         if mode == "NextStep":
             fresh, resetting = resetting, ended  # the step after an end only resets
         else:

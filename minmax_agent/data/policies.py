@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from inspect import signature
 from typing import Any, Protocol, TypeAlias
 
@@ -61,10 +62,10 @@ class Player:
         self, observations: Any, episode_start: Flags, masks: Flags | None = None
     ) -> Array:
         """Return (n, *shape) actions. `masks` go to a `predict` that takes `action_masks`."""
-        chosen, count = (
-            np.asarray(self._ask(observations, episode_start, masks)),
-            len(episode_start),
-        )
+        count = len(episode_start)
+        chosen = np.asarray(self._ask(observations, episode_start, masks))
+        if chosen.shape == (count, *self.shape):
+            return chosen
         if chosen.shape[:1] == (count,) and chosen.size == count * math.prod(self.shape):
             return chosen.reshape(count, *self.shape)
         labels = self._labels_of(chosen) if chosen.shape[:1] == (count,) else None
@@ -86,12 +87,12 @@ class Player:
             rows = observations[:, None] if np.ndim(observations) == 1 else observations
             return (policy.predict if self.deterministic else policy.sample_action)(rows)
         masked = masks is not None and "action_masks" in self._takes
-        chosen, self.state = policy.predict(
+        predict = partial(policy.predict, action_masks=masks) if masked else policy.predict
+        chosen, self.state = predict(
             observations,
             state=self.state,
             episode_start=episode_start,
             deterministic=self.deterministic,
-            **({"action_masks": masks} if masked else {}),
         )
         return chosen
 

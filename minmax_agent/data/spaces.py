@@ -112,7 +112,7 @@ def unflatten(space: Any, rows: Array) -> Any:
 
 def unstack(stack: Any) -> list[Any]:
     """Return the values in a stack, each as one environment gives it."""
-    if isinstance(stack, Mapping):
+    if isinstance(stack, dict):
         return [dict(zip(stack, row, strict=True)) for row in unstack(tuple(stack.values()))]
     if isinstance(stack, tuple):
         return list(zip(*map(unstack, stack), strict=True))

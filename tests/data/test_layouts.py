@@ -333,7 +333,7 @@ def drifting(systems, steps):
 
 def test_an_unused_counter_is_asked_about_only_if_the_state_jumps_with_it():
     frame, _, step = drifting(4, 12)
-    with pytest.raises(OptionError, match="{'step': 'hour'}"):
+    with pytest.raises(OptionError, match="'step': 'hour'"):
         Batch.from_frame(frame | {"hour": step})
     assert len(Batch.from_frame(frame | {"hour": step}, columns={"step": "hour"})) == 44
     frame, _, step = drifting(1, 48)
@@ -343,7 +343,7 @@ def test_an_unused_counter_is_asked_about_only_if_the_state_jumps_with_it():
 def test_systems_that_take_turns_are_asked_about():
     frame, system, step = drifting(4, 12)
     frame = rows_of(frame | {"zz": system}, np.argsort(step, kind="stable"))
-    with pytest.raises(OptionError, match="{'stream': 'zz'}"):
+    with pytest.raises(OptionError, match="'stream': 'zz'"):
         Batch.from_frame(frame)
     found = Batch.from_frame(frame, columns={"stream": "zz"})
     assert (found.next_observations - found.observations).tolist() == [[1]] * 44
@@ -351,7 +351,7 @@ def test_systems_that_take_turns_are_asked_about():
 
 def test_one_unused_flag_at_a_jump_is_asked_about():
     frame, system, step = drifting(2, 12)
-    with pytest.raises(OptionError, match="{'truncated': 'zz'}"):
+    with pytest.raises(OptionError, match="'truncated': 'zz'"):
         Batch.from_frame(frame | {"zz": (step == 11) & (system == 0)})
 
 
