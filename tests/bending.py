@@ -17,6 +17,14 @@ from minmax_agent import Batch, Lipschitz, MinMaxAgent
 HORIZON = 25
 
 
+def line(growth=1.0, edge=np.inf):
+    """x′ = growth·x + u and ρ = x, for |u| ≤ 1."""
+    states, actions = np.random.default_rng(0).uniform(-1, 1, (2, 200, 1))
+    following = growth * states + actions
+    ended = np.abs(following[:, 0]) > edge
+    return Batch(states, actions, states[:, 0], following, ended, action_space=Box(-1, 1, (1,)))
+
+
 def wave(phases):
     """0 at each whole number, with a second derivative of ±1 in between."""
     part = phases % 1

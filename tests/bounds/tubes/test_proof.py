@@ -7,17 +7,9 @@ from minmax_agent.bounds.tubes import zonotope
 from minmax_agent.bounds.tubes.policy import Policy
 from minmax_agent.bounds.tubes.proof import prove_tube
 from minmax_agent.claims.smooth import SmoothSystem
-from tests.bending import attack
+from tests.bending import attack, line
 
 FLAT = {"curvature": np.zeros((1, 2, 2)), "reward_curvature": np.zeros((2, 2))}
-
-
-def line(growth=1.0, edge=np.inf):
-    """x′ = growth·x + u and ρ = x, for |u| ≤ 1."""
-    states, actions = np.random.default_rng(0).uniform(-1, 1, (2, 200, 1))
-    following = growth * states + actions
-    ended = np.abs(following[:, 0]) > edge
-    return Batch(states, actions, states[:, 0], following, ended, action_space=Box(-1, 1, (1,)))
 
 
 def regulated(gain, starts, steps=4, precision=0.0, **claims):
