@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minmax_agent import Batch, Lipschitz
+from minmax_agent.arguments import FLOAT32
 from minmax_agent.planning.protocol import Problem
 from tests.systems import RandomSystem
 
@@ -27,6 +28,18 @@ def true_slopes(system):
     """The Jacobian is A/2 + Σ_k A[:, k]·Q[k, :]·cos(…)/2, and each cosine lies in [−1, 1]."""
     fixed = np.abs(system.maps / 2 - np.eye(system.width))
     return (fixed + np.abs(system.maps) @ np.abs(system.turns) / 2).max(axis=0)
+
+
+def true_curvatures(system, scale):
+    """The Hessians are −Σ_k A[i, k]·Q[k]ᵀ·Q[k]·sin(…) for f_i, and −reward·wᵀ·w·sin(…) for ρ."""
+    turns, weights = np.abs(system.turns), np.abs(system.weights)
+    bends = np.einsum("uik,ukj,ukl->uijl", np.abs(system.maps), turns, turns).max(axis=0)
+    of_reward = system.reward * (weights[:, :, None] * weights[:, None]).max(axis=0)
+    areas = scale[:, None] * scale
+    return {
+        "curvature": bends * scale[:, None, None] / areas,
+        "reward_curvature": of_reward / areas,
+    }
 
 
 def random_task(seed, transitions=400, memory_budget=6e5):
@@ -65,7 +78,12 @@ def random_task(seed, transitions=400, memory_budget=6e5):
         options["region"] = [(side * rng.uniform(0.5, 1.3) * scale).tolist() for side in (-1, 1)]
     timings = [(1, 1), (3, 1), (20, 1), (20, 0.9), (5, 0), (None, 0), (None, 0.8), (400, 1)]
     horizon, gamma = timings[rng.integers(len(timings))]
-    lipschitz = Lipschitz(system.dynamics, system.reward, **claims)
+    claims |= {"dynamics": system.dynamics, "reward": system.reward}
+    if rng.random() < 0.35:
+        claims |= true_curvatures(system, scale)
+        if not survival and rng.random() < 0.5:
+            del claims["dynamics"], claims["reward"]
+    lipschitz = Lipschitz(**claims)
     return Task(system, scale, Problem(batch, horizon, float(gamma), lipschitz, 0, options))
 
 
@@ -79,25 +97,45 @@ def awkward_starts(grid, count, rng):
 
 
 def attacked_returns(task, planner, starts, proved, sign=1):
-    """(n,) returns when each disturbance is the one, of a few, that most lowers sign × `proved`.
+    """(n,) returns from the observations `starts`, under errors that are chosen against the policy.
+
+    The true start is as far from its observation as the claims allow. Each disturbance, with the
+    error of the next observation, is the one of a few that most lowers sign × `proved`. Half the
+    episodes are observed in float32 after the start, if the proof covers that.
 
     An endless return is cut off where the discount falls below 1e-12.
     """
     problem, count = task.problem, len(starts)
     horizon, gamma, lipschitz = problem.horizon, problem.gamma, problem.lipschitz
     low, high = lipschitz.continues_in or (-np.inf, np.inf)
-    states, totals, alive = starts, np.zeros(count), np.ones(count, dtype=bool)
+    totals, alive = np.zeros(count), np.ones(count, dtype=bool)
+    rounded = (np.arange(count) % 2 * (planner.precision >= FLOAT32))[:, None]
+
+    def errors():
+        return (
+            task.system.errors(_TRIES * count, lipschitz.state_error).reshape(_TRIES, count, -1)
+            * task.scale
+        )
+
+    seen, states = starts, starts + errors()[0]
     for step in range(horizon or (int(np.log(1e-12) / np.log(gamma)) + 1 if gamma else 1)):
         left = None if horizon is None else np.full(count, horizon - step)
-        states, rewards = task.transition(states, planner.act(states, left))
+        states, rewards = task.transition(states, planner.act(seen, left))
         totals += gamma**step * (rewards - sign * lipschitz.reward_error) * alive
+        seen = states
         if lipschitz.state_error:
-            pushes = task.system.errors(_TRIES * count, lipschitz.state_error) * task.scale
-            tries = states + pushes.reshape(_TRIES, count, -1)
-            worth = sign * proved(tries.reshape(_TRIES * count, -1)).reshape(_TRIES, count)
-            states = tries[worth.argmin(axis=0), np.arange(count)]
+            pushes = errors()
+            tries = states + pushes
+            # An observation errs along the push, against it, or anyhow.
+            sights = tries + np.concatenate([pushes[:2], -pushes[2:4], errors()[4:]])
+            worth = sign * proved(sights.reshape(_TRIES * count, -1)).reshape(_TRIES, count)
+            states, seen = (
+                each[worth.argmin(axis=0), np.arange(count)] for each in (tries, sights)
+            )
         alive &= ((low <= states) & (states <= high)).all(axis=1)
-        states = np.where(alive[:, None], states, starts)
+        with np.errstate(over="ignore"):
+            seen = np.where(rounded & (np.abs(seen) < 1e30), seen.astype(np.float32), seen)
+        states, seen = (np.where(alive[:, None], each, starts) for each in (states, seen))
     return totals
 
 

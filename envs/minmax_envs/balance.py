@@ -1,5 +1,7 @@
 """An upright pendulum: the smallest system on which only feedback can prove anything."""
 
+from typing import Any, ClassVar
+
 import numpy as np
 
 from minmax_agent.arrays import Flags, Floats, Ints
@@ -14,9 +16,17 @@ class Balance(System):
 
     The state is (θ, z): the angle from upright in radians, and its rate. Actions 0, 1 and 2 mean
     u = −1, 0 and 1. The Jacobian's norm is greatest at θ = 0, where it is just under 1.2210.
+
+    `lipschitz` holds the plain constants. `slopes` and `curvatures` are further true claims, as in
+    `Lipschitz(slopes=Balance.slopes, **Balance.curvatures)`.
     """
 
     view = ((-1.5, -1.5), (1.5, 1.5))
+    slopes = ((0.04, 0.2), (0.2, 0.0))
+    curvatures: ClassVar[dict[str, Any]] = {
+        "curvature": (((0.04, 0.0), (0.0, 0.0)), ((0.2, 0.0), (0.0, 0.0))),
+        "reward_curvature": ((1.0, 0.0), (0.0, 0.0)),
+    }
 
     def __init__(self, render_mode: str | None = None) -> None:
         super().__init__((0.5, 0.0), 3, render_mode)

@@ -11,6 +11,7 @@ import numpy as np
 from minmax_agent.arrays import Floats
 from minmax_agent.claims.curvature_check import check_curvature
 from minmax_agent.claims.declared import Claims
+from minmax_agent.claims.noise.check import check_noise
 from minmax_agent.claims.premises import Group, Premises
 from minmax_agent.claims.ranges import check_continues_in, check_ends, check_reward_range
 from minmax_agent.claims.slopes import check_slopes
@@ -99,6 +100,7 @@ def checked_premises(batch: Batch, lipschitz: Claims) -> Premises:
         check_reward_range(batch, premises)
         check_continues_in(premises)
         if not batch.continuous:  # these claims compare rows of one action
+            check_noise(premises)
             _check_pairs(premises)
         check_curvature(premises)
         _checked[batch] = premises

@@ -41,7 +41,7 @@ class Patches:
 
     def _adopt(self, function: int, other: Enclosure, halves: Floats) -> None:
         """Take `other` for one function, in the blocks where its error is less."""
-        own = Enclosure(*(part[:, function : function + 1] for part in self.enclosure))
+        own = Enclosure._make(part[:, function : function + 1] for part in self.enclosure)
         ours, theirs = (e.error(self._curvature[[function]], halves)[:, 0] for e in (own, other))
         for part, better in zip(own[:-1], other, strict=False):
             part[theirs < ours] = better[theirs < ours]
@@ -90,7 +90,8 @@ def reward_patches(premises: Premises, action: int, grid: Grid, step: StepLimits
 def _symmetric(claim: object) -> Floats:
     """Mixed derivatives commute, so the smaller of two mirrored bounds holds for both."""
     bends = np.array(claim)
-    return np.minimum(bends, bends.swapaxes(1, 2))
+    least: Floats = np.minimum(bends, bends.swapaxes(1, 2))
+    return least
 
 
 def _unrefuted(patches: Patches, claim: str, premises: Premises, action: int) -> Patches:

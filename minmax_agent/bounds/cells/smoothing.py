@@ -100,7 +100,8 @@ class Smoothing:
             lines = np.ascontiguousarray(padded).reshape(length, -1)
             padded = (lines if chances is None else _expected(chances, lines)).T
         floors: Floats = padded.ravel() - len(self._shape) * _TAIL * (most - least)
-        return np.maximum(floors, least, out=floors)
+        np.maximum(floors, least, out=floors)
+        return floors
 
     def draw(self, places: Ints, rng: np.random.Generator) -> Floats:
         """(n, d) noisy states about the cells of means at (n, d) places; infinite far outside."""
@@ -116,8 +117,8 @@ def _padded_edges(cells: Floats, first: float, last: float, rim: float) -> Float
     """The edges between the padded values. A `rim` splits the end of the episode in two."""
     before = [first - rim] * bool(rim) + [first] * bool(first < cells[0])
     after = [last] * bool(cells[-1] < last) + [last + rim] * bool(rim)
-    edges = np.concatenate([before, cells, after])
-    return edges[np.isfinite(edges)]
+    edges: Floats = np.concatenate([before, cells, after])
+    return np.compress(np.isfinite(edges), edges)
 
 
 def _with_margins(cells: Floats, reach: float, ending: Flags) -> Floats:

@@ -24,7 +24,7 @@ _STRIDES = (1, 7, 5, 3, 9)  # of a shift along each axis, in sixteenths of a bin
 class Bins(NamedTuple):
     """The m occupied bins of one lattice, over n rows. A missing value makes its bin's mean NaN."""
 
-    index: Ints  # (n,)
+    members: Ints  # (n,) the bin of each row
     counts: Ints  # (m,)
     centres: Floats  # (m, d) the mean state
     means: Floats  # (m,)
@@ -34,7 +34,7 @@ class Bins(NamedTuple):
 
     def sums(self, terms: Floats) -> Floats:
         """(m, ...) the sums of (n, ...) terms over each bin."""
-        return _sums(self.index, terms)
+        return _sums(self.members, terms)
 
 
 class Series(NamedTuple):
@@ -116,4 +116,4 @@ def noisy_series(premises: Premises, action: int, coordinate: int) -> Iterator[S
 
 def _sums(index: Ints, terms: Floats) -> Floats:
     columns = [np.bincount(index, column) for column in terms.reshape(len(index), -1).T]
-    return np.stack(columns, axis=1).reshape(-1, *terms.shape[1:])
+    return np.stack(columns, axis=1, dtype=np.float64).reshape(-1, *terms.shape[1:])

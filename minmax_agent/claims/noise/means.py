@@ -109,8 +109,8 @@ def _useful_levels(claims: list[Series], risk: float) -> list[tuple[Series, floa
             else:
                 averages, kept = _averages(series, bins, risk)
                 errors[kept] = averages.errors
-            better = errors[bins.index] < least
-            least[better], winners[better] = errors[bins.index][better], len(tried)
+            better = errors[bins.members] < least
+            least[better], winners[better] = errors[bins.members][better], len(tried)
             tried.append((series, level))
     wins = np.bincount(winners[winners >= 0], minlength=len(tried))
     return [pair for pair, won in zip(tried, wins, strict=True) if won > _USEFUL * count]

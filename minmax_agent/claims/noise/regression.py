@@ -68,8 +68,10 @@ class Regressions(NamedTuple):
         errors += np.vecdot(bends, np.abs(offsets)) / 2
         slope_errors = bends + sum(np.sqrt(np.einsum("qjj->qj", form)) for form in forms)
         values = values + np.vecdot(gradients, offsets)
-        parts = values, gradients, errors, slope_errors, np.zeros(len(points), dtype=bool)
-        return Enclosure(*(part[:, None] for part in parts))
+        refuted = np.zeros((len(points), 1), dtype=bool)
+        return Enclosure(
+            values[:, None], gradients[:, None], errors[:, None], slope_errors[:, None], refuted
+        )
 
 
 def regressions(series: Series, bins: Bins, level: float, risk: float) -> tuple[Regressions, Flags]:
