@@ -13,7 +13,6 @@ from minmax_agent.arguments import as_numbers, as_states, check_count
 from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data import spaces, validation
 from minmax_agent.data.actions import action_rows, finite_bounds, join_actions, settle_actions
-from minmax_agent.data.columns import listing
 from minmax_agent.data.grouping import deal
 from minmax_agent.data.labels import find_labels, index_labels
 from minmax_agent.data.masks import Masks, allowed_labels, join_masks, logged_masks
@@ -21,10 +20,11 @@ from minmax_agent.data.rounding import Rounding
 from minmax_agent.data.spaces import Space
 from minmax_agent.data.words import Words, joined_words, recoded, to_codes, to_words
 from minmax_agent.runtime.files import PathLike, as_path, write_archive
+from minmax_agent.runtime.text import listing
 
 if TYPE_CHECKING:
-    from minmax_agent.data.log import Log
-    from minmax_agent.data.options import ReadOptions
+    from minmax_agent.data.logs.log import Log
+    from minmax_agent.data.logs.options import ReadOptions
 
 COLUMNS = ("observations", "actions", "rewards", "next_observations", "terminated", "truncated")
 
@@ -259,10 +259,7 @@ class Batch:
             rounding=(
                 np.max([error.states for error in errors], axis=0),
                 max(error.rewards for error in errors),
-                np.max(
-                    [error.actions for error in errors if error.actions.size] or [np.zeros(1)],
-                    axis=0,
-                ),
+                np.max([e.actions for e in errors if e.actions.size] or [np.zeros(1)], axis=0),
             ),
             words=words,
             dropped=sum(part.dropped for part in parts),
@@ -292,8 +289,8 @@ class Batch:
     @staticmethod
     def from_frame(frame: Any, **options: Any) -> "Batch":
         """Read a pandas, Polars or Arrow frame, or a mapping of columns, as `read_batch` would."""
-        from minmax_agent.data.parsing import table_log
-        from minmax_agent.data.tables import frame_table
+        from minmax_agent.data.logs.parsing import table_log
+        from minmax_agent.data.logs.tables import frame_table
 
         return _read(lambda given: table_log(frame_table(frame, given), given), options)
 
@@ -304,7 +301,7 @@ class Batch:
         `terminated` and `truncated` are one flag per step, or one for the episode. The options are
         those of `read_batch`.
         """
-        from minmax_agent.data.episodes import episodes_log
+        from minmax_agent.data.logs.episodes import episodes_log
 
         return _read(lambda given: episodes_log(episodes, given), options)
 
@@ -314,7 +311,7 @@ class Batch:
 
         The options, those of `read_batch`, are needed only without `handle_timeout_termination`.
         """
-        from minmax_agent.data.replay import replay_log
+        from minmax_agent.data.logs.replay import replay_log
 
         return _read(lambda _: replay_log(buffer), {"filler": "keep", **options})
 
@@ -512,8 +509,8 @@ def check_batch_path(path: PathLike) -> None:
 
 
 def _read(reader: Callable[["ReadOptions"], "Log"], given: dict[str, Any]) -> Batch:
-    from minmax_agent.data.ends import transitions
-    from minmax_agent.data.options import ReadOptions
+    from minmax_agent.data.logs.ends import transitions
+    from minmax_agent.data.logs.options import ReadOptions
 
     options = ReadOptions(**given)
     return Batch(**transitions(reader(options), options))

@@ -13,12 +13,11 @@ from scipy.spatial import KDTree
 from minmax_agent.arrays import Floats
 from minmax_agent.data.anomalies import ActionRows, missed_ends, short_moves, steep_pairs
 from minmax_agent.data.batch import Batch
-from minmax_agent.data.columns import listing
 from minmax_agent.data.grouping import by_action, sample
 from minmax_agent.data.rounding import column_rounding
 from minmax_agent.runtime.digits import rounded_up
 from minmax_agent.runtime.progress import track
-from minmax_agent.runtime.text import aligned
+from minmax_agent.runtime.text import aligned, listing
 
 # From a batch and the errors of its states and rewards, to the least claims that it allows.
 Constants: TypeAlias = Callable[[Batch, float, float], dict[str, Any]]

@@ -68,9 +68,7 @@ def as_rounding(declared: Any, states: Array, actions: Array | None) -> Rounding
     sizes = states.shape[1], 1, 0 if actions is None else actions[0].size
     try:
         errors = [
-            np.array(np.broadcast_to(error if np.size(error) else 0, size), dtype=np.float64)
-            if size
-            else np.zeros(0)
+            np.full(size, error if size and np.size(error) else 0, dtype=np.float64)
             for error, size in zip(declared, sizes, strict=True)
         ]
     except (TypeError, ValueError):

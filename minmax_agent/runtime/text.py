@@ -10,3 +10,9 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
         "  ".join([first.ljust(widths[0]), *map(str.rjust, others, widths[1:])])
         for first, *others in rows
     )
+
+
+def listing(names: Sequence[str], most: int = 40) -> str:
+    """Quote the first names, for a message."""
+    shown = ", ".join(repr(name[:60]) for name in names[:most]) or "none"
+    return shown + (", …" if len(names) > most else "")

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from minmax_agent import Batch
-from minmax_agent.data.columns import find_roles
+from minmax_agent.data.logs.columns import find_roles
 from tests.logs import assert_same, flat_columns, pick, random_episodes, true_batch
 
 EPISODES = random_episodes()

@@ -4,9 +4,9 @@ from importlib import import_module
 from pathlib import Path
 
 from minmax_agent.data.batch import Batch
-from minmax_agent.data.columns import Columns
-from minmax_agent.data.ends import transitions
-from minmax_agent.data.options import Ends, Filler, Previous, ReadOptions
+from minmax_agent.data.logs.columns import Columns
+from minmax_agent.data.logs.ends import transitions
+from minmax_agent.data.logs.options import Ends, Filler, Previous, ReadOptions
 from minmax_agent.data.spaces import Space
 from minmax_agent.runtime.files import PathLike, existing
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from minmax_agent.data.log import Log
-from minmax_agent.data.options import ReadOptions
-from minmax_agent.data.parsing import table_log
-from minmax_agent.data.tables import COPIES, frame_table
+from minmax_agent.data.logs.log import Log
+from minmax_agent.data.logs.options import ReadOptions
+from minmax_agent.data.logs.parsing import table_log
+from minmax_agent.data.logs.tables import COPIES, frame_table
 from minmax_agent.runtime.memory import require_memory
 
 

@@ -1,13 +1,11 @@
-"""CSV and its kin. The header is the line, and the separator the mark, that give the most names.
+"""CSV and its kin.
 
 DuckDB parses the plain numbers, flags and lists. A column with any other cell is fetched as text
 for `cells`, which reads it or says what is wrong with it.
 """
 
-import csv
 import re
 from collections import deque
-from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
@@ -16,40 +14,32 @@ import duckdb
 import numpy as np
 
 from minmax_agent.arrays import Array
-from minmax_agent.data.columns import (
+from minmax_agent.data.logs import cells
+from minmax_agent.data.logs.columns import (
     FLAG_ROLES,
     KEY_ROLES,
-    Columns,
     Roles,
-    familiar_names,
     find_roles,
-    named_roles,
     plain_name,
 )
-from minmax_agent.data.log import Log
-from minmax_agent.data.options import ReadOptions
-from minmax_agent.data.parsing import table_log
+from minmax_agent.data.logs.log import Log
+from minmax_agent.data.logs.options import ReadOptions
+from minmax_agent.data.logs.parsing import table_log
+from minmax_agent.data.logs.tables import COPIES, HEAD, Table
+from minmax_agent.data.readers.header import DIGITS, POINT_NUMBER, Layout, find_header
 from minmax_agent.data.readers.queries import (
     checked_text_size,
     compression,
     connection,
-    open_text,
     unmasked,
 )
-from minmax_agent.data.tables import COPIES, HEAD, Table
-from minmax_agent.data.unused import as_marks
-from minmax_agent.errors import OptionError
 from minmax_agent.runtime.memory import require_memory
 
 _Options: TypeAlias = dict[str, object]
 
-_SEPARATORS = ",;\t| "
-_TITLE_LINES = 50  # how far down the header may be
 _PLAIN_NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
-_DIGITS = re.compile(r"[-+]?\d+(?:[.,](\d*))?(?:[eE]([-+]?\d{1,3}))?")
 _PLAIN_LIST = re.compile(r"\[([-+.\deE]+, ?){1,255}[-+.\deE]+\]")
 _COMMA_NUMBER = re.compile(r"[-+−]?\d*,\d+([eE][-+]?\d+)?")
-_POINT_NUMBER = re.compile(r"[-+−]?\d*\.\d+([eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[,.]\d{3}")
 
 # Short rows are padded with nulls, which no cell can spell, and long ones spill into a spare
@@ -69,36 +59,9 @@ class _Parser(NamedTuple):
     items: list[str]  # from those two to each of its values
 
 
-class _Layout(NamedTuple):
-    path: Path
-    separator: str
-    skip: int  # lines down to the header's last
-    names: list[str]
-    headed: bool = True
-
-    def records(self, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
-        """Yield each row that is not empty, with the number of its first line."""
-        with open_text(self.path) as file:
-            rows = csv.reader(
-                islice(file, self.skip, None), delimiter=self.separator, strict=strict
-            )
-            line = self.skip + 1
-            try:
-                for row in rows:
-                    if any(cell.strip(" ") for cell in row):
-                        yield line, row
-                    line = self.skip + rows.line_num + 1
-            except csv.Error as error:
-                fix = "close its quote" + ", or shorten it" * ("limit" in str(error))
-                raise ValueError(f"{self.path}, line {line}: {error}; {fix}.") from None
-
-    def place(self, row: int) -> str:
-        return f"line {next(islice(self.records(), row, None), ('?',))[0]}"
-
-
 def read(path: Path, options: ReadOptions) -> Log:
     size = checked_text_size(path)
-    layout = _find_header(path, options.columns)
+    layout = find_header(path, options.columns)
     roles = find_roles(layout.names, options.columns, str(path))
     sample = [row for _, row in islice(layout.records(), HEAD)]
     if not sample:
@@ -132,7 +95,7 @@ def read(path: Path, options: ReadOptions) -> Log:
 
         # Unused flags may be asked about, and cost far less in the same pass.
         spare = (i for i, head in enumerate(heads) if i not in role_of and head.any())
-        values = load({i: "valid" for i in spare if as_marks(heads[i]) is not None} | role_of)
+        values = load({i: "valid" for i in spare if cells.marks(heads[i]) is not None} | role_of)
         used = {index: values[index] for index in role_of}
         printed = {i: unit for i in role_of if (unit := _printed_unit(heads[i])) is not None}
         table = Table(str(path), layout.names, roles, used, fetch, layout.place, decimal, printed)
@@ -141,75 +104,15 @@ def read(path: Path, options: ReadOptions) -> Log:
 
 def _printed_unit(texts: Array) -> float | None:
     """The coarsest unit of a last digit among plain numbers."""
-    found = filter(None, map(_DIGITS.fullmatch, texts))
+    found = filter(None, map(DIGITS.fullmatch, texts))
     powers = [int(match[2] or 0) - len(match[1] or "") for match in found]
     return 10.0 ** min(max(powers), 300) if powers else None
-
-
-def _find_header(path: Path, columns: Columns | None) -> _Layout:
-    familiar = familiar_names(columns)
-    with open_text(path) as file:
-        lines = list(islice(file, _TITLE_LINES))
-
-    def merit(layout: _Layout) -> tuple[int, int]:
-        worded = [plain_name(name) for name in layout.names if not _POINT_NUMBER.fullmatch(name)]
-        known = sum(name.rstrip("_0123456789") in familiar or name in familiar for name in worded)
-        return known, len(layout.names)
-
-    def best(separators: str) -> _Layout:
-        splits = (_split(path, lines, at, mark) for at in range(len(lines)) for mark in separators)
-        return max(splits, key=merit, default=_Layout(path, ",", 0, []))
-
-    # Spaces also divide the words of a title, so they come last.
-    layout = best(_SEPARATORS[:-1])
-    layout = layout if len(layout.names) > 1 else best(_SEPARATORS)
-
-    # Every row of data has a number for its reward, and only pandas numbers a header from 0.
-    named = named_roles(columns)
-    place = "".join(named.get("rewards") or named.get("costs") or "")
-    by_position = place.isdecimal() and int(place) < len(layout.names)
-    numbers = [name for name in layout.names if _DIGITS.fullmatch(name)]
-    mostly = 2 * len(numbers) >= len(layout.names) > 0
-    counted = numbers == list(map(str, range(len(numbers))))
-    if counted and (
-        len(numbers) == sum(map(bool, layout.names)) or merit(layout)[0] > 1 < len(numbers)
-    ):
-        return layout
-    if not (
-        layout.names[int(place)] in (*numbers, "")
-        if by_position
-        else mostly and merit(layout)[0] < 2
-    ):
-        return layout
-    if not by_position:
-        raise OptionError(
-            f"{path} has no header, but starts with numbers. Add one, or give the columns by "
-            "position, as in columns={'observations': [0, 1], 'actions': 2, 'rewards': 3}.",
-            "columns",
-        )
-    first = next(at for at, line in enumerate(lines) if line.strip() and line[0] != "#")
-    separator = next((mark for mark in "\t;|," if mark in lines[first]), " ")
-    width = max(len(_split(path, lines, at, separator).names) for at in range(first, len(lines)))
-    return _Layout(path, separator, first, list(map(str, range(width))), headed=False)
-
-
-def _split(path: Path, lines: list[str], start: int, separator: str) -> _Layout:
-    rows = csv.reader(lines[start:], delimiter=separator, skipinitialspace=True)
-    try:
-        names = [name.strip() for name in next(rows)]
-    except csv.Error:
-        names = []
-    while names and not names[-1]:
-        names.pop()
-    if separator == " " and names[:1] == ["#"]:  # as numpy.savetxt writes
-        names.pop(0)
-    return _Layout(path, separator, start + rows.line_num, names)
 
 
 def _decimal_marks(sample: list[list[str]], roles: Roles, separator: str) -> str:
     numeric = [i for role in roles if role not in KEY_ROLES for i in roles[role]]
     texts = {row[i].strip() for row in sample for i in numeric if i < len(row)}
-    commas, points = ([*filter(mark.fullmatch, texts)] for mark in (_COMMA_NUMBER, _POINT_NUMBER))
+    commas, points = ([*filter(mark.fullmatch, texts)] for mark in (_COMMA_NUMBER, POINT_NUMBER))
     if separator == ";" and not points:
         return "," if commas else ".,"
     # 1,234 and 1.234 could be thousands, so they have no vote.
@@ -248,7 +151,7 @@ def _parser(index: int, role: str, example: str, decimal: str) -> _Parser | None
     return _Parser(cast, [f"coalesce({item}, {otherwise})" for item in items])
 
 
-def _scan_options(database: duckdb.DuckDBPyConnection, pattern: str, layout: _Layout) -> _Options:
+def _scan_options(database: duckdb.DuckDBPyConnection, pattern: str, layout: Layout) -> _Options:
     """The parameters of `_ROWS` that start it just below the header."""
     scan: _Options = {
         "path": pattern,
@@ -270,7 +173,7 @@ def _scan_options(database: duckdb.DuckDBPyConnection, pattern: str, layout: _La
 
 
 def _fetch(
-    database: duckdb.DuckDBPyConnection, scan: _Options, layout: _Layout, wanted: dict[int, _Parser]
+    database: duckdb.DuckDBPyConnection, scan: _Options, layout: Layout, wanted: dict[int, _Parser]
 ) -> dict[int, Array]:
     width = len(layout.names)
     every = [f"c{index}" for index in range(width + 1)]

@@ -10,13 +10,13 @@ import h5py
 import numpy as np
 
 from minmax_agent.arrays import Array, Ints
-from minmax_agent.data.columns import find_roles, named_roles, natural_order, used_columns
-from minmax_agent.data.episodes import episodes_log
 from minmax_agent.data.labels import MAX_ACTIONS
-from minmax_agent.data.log import Log
-from minmax_agent.data.options import ReadOptions
-from minmax_agent.data.parsing import table_log
-from minmax_agent.data.tables import COPIES, HEAD, Table
+from minmax_agent.data.logs.columns import find_roles, named_roles, natural_order, used_columns
+from minmax_agent.data.logs.episodes import episodes_log
+from minmax_agent.data.logs.log import Log
+from minmax_agent.data.logs.options import ReadOptions
+from minmax_agent.data.logs.parsing import table_log
+from minmax_agent.data.logs.tables import COPIES, HEAD, Table
 from minmax_agent.runtime.memory import require_memory
 
 _UNUSED = ("infos", "metadata")  # beside an episode's steps

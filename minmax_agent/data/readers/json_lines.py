@@ -7,10 +7,10 @@ from typing import Any
 
 import duckdb
 
-from minmax_agent.data.episodes import episodes_log
-from minmax_agent.data.log import Log
-from minmax_agent.data.options import ReadOptions
-from minmax_agent.data.parsing import table_log
+from minmax_agent.data.logs.episodes import episodes_log
+from minmax_agent.data.logs.log import Log
+from minmax_agent.data.logs.options import ReadOptions
+from minmax_agent.data.logs.parsing import table_log
 from minmax_agent.data.readers.queries import (
     checked_text_size,
     compression,

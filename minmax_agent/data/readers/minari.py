@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from minmax_agent.data.episodes import episodes_log
-from minmax_agent.data.log import Log
-from minmax_agent.data.options import ReadOptions
+from minmax_agent.data.logs.episodes import episodes_log
+from minmax_agent.data.logs.log import Log
+from minmax_agent.data.logs.options import ReadOptions
 from minmax_agent.data.readers.arrow import arrow_columns
 from minmax_agent.data.spaces import space_from_json
 from minmax_agent.runtime.progress import track

@@ -8,12 +8,12 @@ import numpy as np
 
 from minmax_agent.arrays import Array
 from minmax_agent.data.batch import Batch
-from minmax_agent.data.columns import find_roles, used_columns
-from minmax_agent.data.episodes import episodes_log
-from minmax_agent.data.log import Log
-from minmax_agent.data.options import ReadOptions
-from minmax_agent.data.parsing import table_log
-from minmax_agent.data.tables import COPIES, Table
+from minmax_agent.data.logs.columns import find_roles, used_columns
+from minmax_agent.data.logs.episodes import episodes_log
+from minmax_agent.data.logs.log import Log
+from minmax_agent.data.logs.options import ReadOptions
+from minmax_agent.data.logs.parsing import table_log
+from minmax_agent.data.logs.tables import COPIES, Table
 from minmax_agent.runtime.files import HEADER, list_arrays, read_archive, read_arrays
 
 _IMITATION = ("obs", "acts", "rews", "indices", "terminal")

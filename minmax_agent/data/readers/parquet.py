@@ -7,13 +7,13 @@ from typing import Any
 
 from duckdb import ColumnExpression, ConstantExpression, FunctionExpression, StarExpression
 
-from minmax_agent.data.columns import KEY_ROLES, natural_order
-from minmax_agent.data.log import Log
-from minmax_agent.data.options import ReadOptions
-from minmax_agent.data.parsing import table_log
+from minmax_agent.data.logs.columns import KEY_ROLES, natural_order
+from minmax_agent.data.logs.log import Log
+from minmax_agent.data.logs.options import ReadOptions
+from minmax_agent.data.logs.parsing import table_log
+from minmax_agent.data.logs.tables import COPIES
 from minmax_agent.data.readers.queries import connection
 from minmax_agent.data.readers.typed import typed_table
-from minmax_agent.data.tables import COPIES
 from minmax_agent.runtime.memory import require_memory
 
 _FILE = "minmax_file"  # the column that names each row's part
@@ -37,13 +37,12 @@ def read(path: Path, options: ReadOptions) -> Log:
         keys = [key for key in keys if key not in rows.columns]
         rows.select(StarExpression(exclude=[_FILE]), *map(_partition, keys)).create_view("log")
         log = table_log(typed_table(database, options, str(path), spelt), options)
-    scattered = {*keys} - {name for role in KEY_ROLES for name in log.roles.get(role, ())}
-    if (
-        scattered
-        & {name for role, names in log.roles.items() if role != "unused" for name in names}
-        and log.next_observations is None
-        and (log.steps is None or log.episodes is None)
-    ):
+    others = (*KEY_ROLES, "unused")
+    scattered = {*keys} & {
+        n for role, names in log.roles.items() if role not in others for n in names
+    }
+    sortable = log.steps is not None and log.episodes is not None
+    if scattered and log.next_observations is None and not sortable:
         raise ValueError(
             f"{path} is partitioned by {', '.join(sorted(scattered))}, so its rows are out of "
             "order; add the next observations, or an episode and a step column."

@@ -8,10 +8,10 @@ import numpy as np
 from duckdb import DuckDBPyConnection
 
 from minmax_agent.arrays import Array
-from minmax_agent.data.columns import find_roles, used_columns
-from minmax_agent.data.options import ReadOptions
+from minmax_agent.data.logs.columns import find_roles, used_columns
+from minmax_agent.data.logs.options import ReadOptions
+from minmax_agent.data.logs.tables import HEAD, Table
 from minmax_agent.data.readers.queries import quoted, unmasked
-from minmax_agent.data.tables import HEAD, Table
 
 _NUMBERS = {"float", "double", "tinyint", "smallint", "integer", "bigint", "utinyint", "usmallint"}
 

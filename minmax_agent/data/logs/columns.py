@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from minmax_agent.errors import OptionError
+from minmax_agent.runtime.text import listing
 
 # A role's columns, from the user: names, or positions from 0.
 Columns: TypeAlias = Mapping[str, str | int | Sequence[str | int]]
@@ -36,7 +37,6 @@ _STEMS = {
     "possible_actions_mask | legal_actions valid_actions available_actions avail_actions",
 }
 _NEXT_MARKS = ("next", "new", "prime", "tp_1")
-_LISTED = 40  # column names shown in a message
 
 # The negative or the negation of another role. Only the user gives these, and "valid".
 OPPOSITES = {"costs": "rewards", "not_terminated": "terminated", "not_done": "done"}
@@ -89,10 +89,8 @@ def find_roles(names: Sequence[str], columns: Columns | None, source: str) -> Ro
         if len(roles[role]) > 1:
             raise _ambiguous(role, [names[index] for index in roles[role]], source)
 
-    if {plain[index][:2] for index in roles["actions"] + roles["rewards"]} in (
-        {"u", "r"},
-        {"u_", "r"},
-    ):
+    initials = {plain[index][:2] for index in roles["actions"] + roles["rewards"]}
+    if initials in ({"u", "r"}, {"u_", "r"}):
         plain = list(map(_from_notation, plain))
     if "observations" not in roles:
         roles["observations"] = _state_columns(free(), names, source)
@@ -243,8 +241,3 @@ def _ambiguous(role: str, names: Sequence[str], source: str) -> OptionError:
         f"choose with columns={ {role: names[0]} }.",
         "columns",
     )
-
-
-def listing(names: Sequence[str], most: int = _LISTED) -> str:
-    shown = ", ".join(repr(name[:60]) for name in names[:most]) or "none"
-    return shown + (", …" if len(names) > most else "")

@@ -10,13 +10,8 @@ import numpy as np
 
 from minmax_agent.arrays import Array
 from minmax_agent.data import spaces
-from minmax_agent.data.columns import (
-    Roles,
-    find_roles,
-    plain_name,
-    used_columns,
-)
-from minmax_agent.data.options import ReadOptions
+from minmax_agent.data.logs.columns import Roles, find_roles, plain_name, used_columns
+from minmax_agent.data.logs.options import ReadOptions
 
 COPIES = 5  # how many times a log's numbers stand in memory, at most, on the way to a batch
 HEAD = 500  # rows of an unused column that are looked at first
@@ -54,12 +49,7 @@ class Table:
         """An unused column, or without a `role` its first rows, if it has a row for each step."""
         found = self.fetch(index, role)
         count = len(self) if role else min(len(self), HEAD)
-        if (
-            found is None
-            or not found.ndim
-            or len(found) not in (count, len(self))
-            or not found.size
-        ):
+        if found is None or not found.size or found.shape[:1] not in ((count,), (len(self),)):
             return None
         return found[:count]
 
@@ -80,9 +70,8 @@ def frame_table(frame: Any, options: ReadOptions, source: str = "frame") -> Tabl
         )
     labels = list(getattr(frame, "column_names", found))
     # A pandas frame may keep its episode and step in the index.
-    if any(
-        level not in (None, *labels) for level in getattr(getattr(frame, "index", 0), "names", ())
-    ):
+    levels = getattr(getattr(frame, "index", None), "names", ())
+    if any(level not in (None, *labels) for level in levels):
         return frame_table(frame.reset_index(), options, source)
     leaves = [leaf for label in labels for leaf in named_leaves(str(label), frame[label])]
     names = [name for name, _ in leaves]
@@ -100,11 +89,8 @@ def frame_table(frame: Any, options: ReadOptions, source: str = "frame") -> Tabl
 
 def named_leaves(name: str, column: Any) -> list[tuple[str, Any]]:
     """A column of records, or a record of columns, as one column `outer.inner` for each field."""
-    first = (
-        next(iter(column), None)
-        if np.iterable(column) and not isinstance(column, Mapping)
-        else None
-    )
+    listed = np.iterable(column) and not isinstance(column, Mapping)
+    first = next(iter(column), None) if listed else None
     if isinstance(first, Mapping):
         column = {
             key: [row.get(key) if isinstance(row, Mapping) else None for row in column]

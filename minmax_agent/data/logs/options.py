@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from minmax_agent.arguments import check_count
-from minmax_agent.data.columns import Columns, named_roles
+from minmax_agent.data.logs.columns import Columns, named_roles
 from minmax_agent.data.spaces import Space, check_spaces
 from minmax_agent.errors import OptionError
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from minmax_agent.arrays import Array
 from minmax_agent.data import spaces
-from minmax_agent.data.columns import FLAG_ROLES, NEXT_ROLES, Roles, find_roles, role_names
 from minmax_agent.data.labels import join_labels
-from minmax_agent.data.log import Log
-from minmax_agent.data.options import ReadOptions
-from minmax_agent.data.parsing import table_log
+from minmax_agent.data.logs.columns import FLAG_ROLES, NEXT_ROLES, Roles, find_roles, role_names
+from minmax_agent.data.logs.log import Log
+from minmax_agent.data.logs.options import ReadOptions
+from minmax_agent.data.logs.parsing import table_log
+from minmax_agent.data.logs.tables import Table, as_cells, in_space_order, named_leaves
 from minmax_agent.data.rounding import dtype_rounding
-from minmax_agent.data.tables import Table, as_cells, in_space_order, named_leaves
 
 _Part: TypeAlias = dict[tuple[str, str], Array]  # one record's columns, by role and name
 
@@ -62,16 +62,11 @@ def episodes_log(episodes: Iterable[Any], options: ReadOptions, source: str = "e
     )
     log = table_log(table, replace(options, observation_space=None))
     # Joining widens the narrow episodes.
-    precision = [
-        max(
-            found, *(dtype_rounding(v) for part in parts for (r, _), v in part.items() if r == role)
-        )
-        for found, role in zip(
-            log.described["precision"],
-            ("observations", "costs" if "costs" in roles else "rewards"),
-            strict=True,
-        )
-    ]
+    states, rewards = (
+        max(dtype_rounding(values) for part in parts for values in _of(part, role))
+        for role in ("observations", "costs" if "costs" in roles else "rewards")
+    )
+    precision = np.maximum(log.described["precision"], (states, rewards)).tolist()
     return replace(log, roles=shown, described={**log.described, "precision": tuple(precision)})
 
 
@@ -86,7 +81,10 @@ def _fields(episode: Any) -> Mapping[Any, Any]:
 def _steps(
     fields: dict[str, Any], roles: Mapping[str, tuple[str, ...]], space: Any, place: str
 ) -> _Part:
-    """One record's columns, each with T rows."""
+    """One record's columns, each with T rows.
+
+    One flag or key stands for the whole record, and T + 1 states or masks give the next ones too.
+    """
     (paid,) = roles.get("rewards") or roles["costs"]
     count, part = as_cells(fields[paid]).size, {}
     for role, names in roles.items():
@@ -110,9 +108,8 @@ def _steps(
             elif len(values) == count + 1 and role in ("step", "unused"):
                 values = values[:-1]
             if len(values) == count:
-                part[role, name] = (
-                    values[:, 0] if values.shape[1:] == (1,) and role not in NEXT_ROLES else values
-                )
+                single = values.shape[1:] == (1,) and role not in NEXT_ROLES
+                part[role, name] = values[:, 0] if single else values
             elif role not in ("unused", "step", "action_probabilities"):
                 raise ValueError(
                     f"{place} has {count} rewards and a different number of {role}; give each "
@@ -147,20 +144,14 @@ def _runs(parts: list[_Part]) -> Array:
         if keys and _of(part, "step"):
             runs[number] = -1  # the keys and the steps say it all
         elif keys:
-            first = str(
-                [
-                    values[0].tolist() if values.ndim > 1 else values[0]
-                    for values in keys + _of(part, "observations")
-                ]
-            )
-            last = str(
-                [
-                    values[-1].tolist() if values.ndim > 1 else values[-1]
-                    for values in keys + _of(part, "next_observations")
-                ]
-            )
+            first = _row_text(keys + _of(part, "observations"), 0)
+            last = _row_text(keys + _of(part, "next_observations"), -1)
             latest[last] = runs[number] = latest.get(first, number)
     return runs
+
+
+def _row_text(columns: list[Array], row: int) -> str:
+    return str([np.ravel(values[row]).tolist() for values in columns])
 
 
 def _joined(parts: list[_Part], source: str) -> _Part:
@@ -193,12 +184,7 @@ def _concatenated(columns: list[Array], role: str) -> Array:
 
 
 def _moved_up(states: Array) -> Array:
-    following = np.roll(states, -1, axis=0).astype(
-        states.dtype
-        if states.dtype.kind == "f"
-        else float
-        if states.dtype.kind in "biu"
-        else object
-    )
+    dtype: Any = {"f": states.dtype, **dict.fromkeys("biu", float)}.get(states.dtype.kind, object)
+    following: Array = np.roll(states, -1, axis=0).astype(dtype)
     following[-1] = np.nan
     return following

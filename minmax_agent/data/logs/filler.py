@@ -5,14 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Ints
-from minmax_agent.data.log import Log, any_per_row, changes
-from minmax_agent.data.options import ReadOptions
+from minmax_agent.data.logs.log import FEW, JUMP, PATTERN, Log, any_per_row, changes
+from minmax_agent.data.logs.options import ReadOptions
 from minmax_agent.errors import OptionError
 
 _MOST_ENVIRONMENTS = 1024  # whose rows may alternate with no column to say so
-_PATTERN = 3  # ends that make a pattern
-_JUMP = 3  # times the usual move
-_FEW = 20  # rows, below which one odd row may well be real
 _LONG_IDLE = 20  # rows at a zero state that are odd even where that state is common
 _MOVES = 5_000  # rows that give the usual move
 
@@ -27,9 +24,7 @@ def without_filler(log: Log, options: ReadOptions) -> tuple[Log, dict[str, int]]
         return log, counts
     resets = _reset_steps(log)
     counts["that only reset a vector environment after an end"] = int(resets.sum())
-    if log.next_observations is None and all(
-        x is None for x in (log.episodes, log.starts, log.steps)
-    ):
+    if all(x is None for x in (log.next_observations, log.episodes, log.starts, log.steps)):
         log = replace(log, bare=log.flags("bare") | resets)  # they hold the episodes' last states
     else:
         log = log.without(resets)
@@ -56,21 +51,16 @@ def _reset_steps(log: Log) -> Flags:
     found[rows] = True
 
     # So far a task with sparse rewards fits too, but its jump to a new start comes a row earlier.
-    states = log.observations.reshape(len(log), -1)
-    landed = states[1:] if following is None else following.reshape(len(log), -1)
-    some = np.arange(0, len(landed), len(landed) // _MOVES + 1)
-    unit = states[some].std(axis=0, dtype=np.float64) + 1e-300
-
-    def move(chosen: Ints) -> float:
-        return float(np.nanmedian(np.linalg.norm((landed[chosen] - states[chosen]) / unit, axis=1)))
-
-    unpaid = not (log.rewards[~found] == 0).any()
-    jumps = move(rows) > _JUMP * max(move(ends), move(some))
-    restarts = (landed[rows] == states[0]).all() and (states[rows] != states[0]).any()
-    if len(rows) < _PATTERN:
-        enough = following is not None or len(log) >= _FEW
-        return found & (enough and unpaid and move(rows) > move(ends))
-    return found & bool(unpaid or jumps or restarts)
+    states = log.observations
+    reached = states[1:] if following is None else following
+    usual = np.arange(0, len(reached), len(reached) // _MOVES + 1)
+    after_end, at_end, elsewhere = (log.move(r, reached[r]) for r in (rows, ends, usual))
+    others_earn = log.rewards[~found].all()
+    if len(rows) < PATTERN:
+        enough = following is not None or len(log) >= FEW
+        return found & (enough and others_earn and after_end > at_end)
+    fixed_start = (reached[rows] == states[0]).all() and (states[rows] != states[0]).any()
+    return found & bool(others_earn or fixed_start or after_end > JUMP * max(at_end, elsewhere))
 
 
 def _stride(log: Log) -> int:
@@ -102,7 +92,8 @@ def _after_ends(log: Log) -> Flags:
         moved = any_per_row(log.observations[rows] != log.observations[others])
         return np.asarray(~moved & (log.rewards[rows] == log.rewards[others]))
 
-    # The first of them may hold the final state, and an environment may run on after its end.
+    # Padding earns nothing and is flagged as ended, or it repeats one row. Its first row may
+    # hold the final state.
     unpaid = (log.rewards[rows] == 0) & (~tails[rows - 1] | ended[rows])
     repeats = np.where(
         rows == last[rows], same(rows - 1) | (log.rewards[rows] == 0), same(last[rows])
@@ -119,7 +110,7 @@ def _block_ends(log: Log) -> Flags:
     moves = np.flatnonzero(np.append(any_per_row(states[1:] != states[:-1]), True))
     stops = np.unique(moves[np.searchsorted(moves, rows)]) + 1
     length = np.gcd.reduce(stops, initial=len(log))
-    return np.asarray((np.arange(1, len(log) + 1) % length == 0) & (len(stops) >= _PATTERN))
+    return np.asarray((np.arange(1, len(log) + 1) % length == 0) & (len(stops) >= PATTERN))
 
 
 def _runs_of_zeros(log: Log, options: ReadOptions) -> Flags:
@@ -133,14 +124,13 @@ def _runs_of_zeros(log: Log, options: ReadOptions) -> Flags:
     if log.next_observations is not None:
         zero &= ~any_per_row(np.abs(log.next_observations) > 0)
         reached &= ~np.roll(any_per_row(log.next_observations != 0), 1)
-    closes = changes(log.episodes, len(log)) | changes(log.streams, len(log))
-    closes[-1] = True
+    closes = log.last_rows()
     first, last = _spans(closes | changes(zero, len(log)))
     # One row between an end and the zeros may hold the final state.
     found: Flags = zero & (closes[last] | ~reached[first] | np.roll(log.ended(), 2)[first])
     common = (at_zero & ~found).any()
     found &= last - first + 1 >= (_LONG_IDLE if common else 1)
-    least = 1 if log.next_observations is not None and len(log) >= _FEW else 2
+    least = 1 if log.next_observations is not None and len(log) >= FEW else 2
     if found.all() or (found & (closes[last] | (last > first))).sum() < least:
         return none
     if options.filler is None and (common or reached[first[found]].any()):

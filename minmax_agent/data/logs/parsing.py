@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from minmax_agent.arguments import MAX_MAGNITUDE
-from minmax_agent.arrays import Array, Flags, Floats
-from minmax_agent.data import cells, unused
-from minmax_agent.data.columns import (
+from minmax_agent.arrays import Array, Flags
+from minmax_agent.data.logs import cells, unused
+from minmax_agent.data.logs.columns import (
     FLAG_ROLES,
     KEY_ROLES,
     NEXT_ROLES,
@@ -20,10 +20,10 @@ from minmax_agent.data.columns import (
     plain_name,
     role_names,
 )
-from minmax_agent.data.log import Log, any_per_row, combine_keys
-from minmax_agent.data.options import ReadOptions
-from minmax_agent.data.rounding import column_rounding, dtype_rounding
-from minmax_agent.data.tables import COPIES, Table, in_space_order
+from minmax_agent.data.logs.log import Log, any_per_row, combine_keys
+from minmax_agent.data.logs.options import ReadOptions
+from minmax_agent.data.logs.table_errors import table_errors
+from minmax_agent.data.logs.tables import COPIES, Table, in_space_order
 from minmax_agent.errors import OptionError
 from minmax_agent.runtime.memory import require_memory
 
@@ -62,11 +62,9 @@ def table_log(table: Table, options: ReadOptions) -> Log:
     if following is not None:
         following = _shaped_like(observations, following, table)
         _check_whole_or_absent(following, cite)
-    masks = [np.nan_to_num(joined(role)) for role in _MASKS if role in read]
-    size = max((part.shape[1] for part in masks), default=0)  # lists may end at different actions
-    extras: Any = dict(
-        zip(_MASKS, (np.pad(m, ((0, 0), (0, size - m.shape[1]))) for m in masks), strict=False)
-    )
+    masks = {role: np.nan_to_num(joined(role)) for role in _MASKS if role in read}
+    size = max((m.shape[1] for m in masks.values()), default=0)  # lists end at different actions
+    extras: Any = {role: np.pad(m, ((0, 0), (0, size - m.shape[1]))) for role, m in masks.items()}
     log = Log(
         observations,
         actions,
@@ -81,10 +79,14 @@ def table_log(table: Table, options: ReadOptions) -> Log:
         source=table.source,
         words=words,
         roles=role_names(table.roles, table.names),
-        described=_errors(table, read, options.exact),
+        described=table_errors(table, read, options.exact),
         **marks | extras,
     )
-    return unused.with_unused(_usable_probabilities(log, options), table, options)
+    log = _usable_probabilities(log, options)
+    if following is not None and log.terminated is not None:
+        return log  # nothing will be inferred
+    unused.check_unused(log, table, options)
+    return unused.with_unused_flags(log, table, options)
 
 
 def _check_size(table: Table) -> None:
@@ -101,10 +103,9 @@ def _with_roles_from_values(table: Table, options: ReadOptions) -> Table:
     roles, values = dict(table.roles), dict(table.values)
     for role in ("step", "action_probabilities"):
         if role in roles and (role == "step" or not options.names(role)):
+            column = values[roles[role][0]]
             try:
-                cells.numbers(
-                    values[roles[role][0]][: 1 if role == "step" else None], table.decimal
-                )
+                cells.numbers(column[:1] if role == "step" else column, table.decimal)
             except cells.BadCell:
                 del roles[role]
     for role in _STATES:
@@ -112,20 +113,9 @@ def _with_roles_from_values(table: Table, options: ReadOptions) -> Table:
             order = in_space_order([table.names[i] for i in roles[role]], options.observation_space)
             roles[role] = [roles[role][place] for place in order]
     if "action_masks" not in roles and not options.names("action_masks"):
-        named = [
-            i
-            for i, name in enumerate(table.names)
-            if re.fullmatch(r"(.*action_)?masks?(_\d+)?", plain_name(name))
-        ]
-        found = {
-            i: whole
-            for i in named
-            if i not in values and (whole := table.spare(i, "valid")) is not None
-        }
-        with suppress(cells.BadCell):
-            flags = [cells.numbers(part).reshape(len(part), -1) for part in found.values()]
-            if _are_masks(flags, values[roles["actions"][0]]):
-                roles["action_masks"], values = list(found), values | found
+        found = _plain_masks(table, values[roles["actions"][0]])
+        if found:
+            roles["action_masks"], values = list(found), values | found
     name = table.names[roles["actions"][0]]
     if options.previous is None and re.match(r"(prev|previous|last)_", plain_name(name)):
         raise OptionError(
@@ -137,15 +127,22 @@ def _with_roles_from_values(table: Table, options: ReadOptions) -> Table:
     return replace(table, roles=roles, values=values)
 
 
-def _are_masks(parts: list[Array], actions: Array) -> bool:
-    """Whether columns hold a flag for each of several actions, and allow the logged ones."""
-    flags = np.hstack(parts) if parts else np.empty((0, 0))
-    if flags.shape[1] < 2 or not np.isin(np.nan_to_num(flags), (0, 1)).all():
-        return False
-    return (
-        not cells.are_words(actions)
-        and not (_of_logged_actions(flags, cells.numbers(actions)) == 0).any()
-    )
+def _plain_masks(table: Table, actions: Array) -> dict[int, Array]:
+    """The columns named `mask`, if they flag each of several actions and allow the logged ones."""
+    found = {
+        i: whole
+        for i, name in enumerate(table.names)
+        if i not in table.values
+        and re.fullmatch(r"(.*action_)?masks?(_\d+)?", plain_name(name))
+        and (whole := table.spare(i, "valid")) is not None
+    }
+    if found and not cells.are_words(actions):
+        with suppress(cells.BadCell):
+            flags = np.hstack([cells.numbers(p).reshape(len(p), -1) for p in found.values()])
+            several = flags.shape[1] > 1 and np.isin(np.nan_to_num(flags), (0, 1)).all()
+            if several and _of_logged_actions(flags, cells.numbers(actions)).all():
+                return found
+    return {}
 
 
 def _code_words(table: Table) -> tuple[dict[int, tuple[str, ...]], dict[int, Array]]:
@@ -200,7 +197,7 @@ def _read(table: Table, role: str, index: int) -> Array:
             if role in KEY_ROLES:
                 return cells.keys(values)
             if role.startswith("not_"):  # a discount counts as true
-                marks = unused.as_marks(values)
+                marks = cells.marks(values)
                 blank = cells.blank_labels(cells.keys(values))
                 return 1 - cells.flags(values if marks is None else np.where(blank, np.nan, marks))
             values = cells.numbers(values, table.decimal)
@@ -221,9 +218,11 @@ def _blank(values: Array) -> Flags:
 def _check_filled(
     table: Table, read: dict[str, dict[int, Array]], bare: Flags, filler: Any, options: ReadOptions
 ) -> None:
+    """Refuse huge values, and blanks outside `filler`. A `bare` row needs only its state."""
     # Whether these may be blank depends on where the episodes end.
     later = [*NEXT_ROLES.values(), "action_probabilities"]
     later += ["actions", "rewards"] * (options.previous not in (None, "neither"))
+    in_bare_rows = ("observations", *KEY_ROLES)
     for role, index, values in ((r, i, v) for r in read for i, v in read[r].items()):
         if values.dtype.kind == "f":
             if float(values.min()) >= -MAX_MAGNITUDE and float(values.max()) <= MAX_MAGNITUDE:
@@ -233,10 +232,10 @@ def _check_filled(
                     f"{table.cite(place[0], index)} holds {values[tuple(place)]}; every value must "
                     f"be finite and at most {MAX_MAGNITUDE:g} in size, so repair or drop that row."
                 )
-        blank = _blank(values) & ~filler & (role not in later)
-        for row in np.flatnonzero(blank if role in ("observations", *KEY_ROLES) else blank & ~bare)[
-            :1
-        ]:
+        if role in later:
+            continue
+        blank = _blank(values) & ~filler
+        for row in np.flatnonzero(blank if role in in_bare_rows else blank & ~bare)[:1]:
             message = f"{table.cite(row, index)} is blank or NaN; fill in its value"
             if row == 0 and role in ("actions", "rewards"):
                 raise OptionError(
@@ -277,38 +276,6 @@ def _usable_probabilities(log: Log, options: ReadOptions) -> Log:
     roles = dict(log.roles)
     roles["unused"] += roles.pop("action_probabilities")
     return replace(log, action_probabilities=None, roles=roles)
-
-
-def _errors(table: Table, read: dict[str, dict[int, Array]], exact: bool) -> dict[str, Any]:
-    """The `rounding` and `precision` of the batch, from each column as it was stored."""
-
-    def columns(role: str) -> Iterator[tuple[Array, float | None]]:
-        for index, values in read.get(role, {}).items():
-            for column in values.reshape(len(values), -1).T:
-                yield column, table.printed.get(index)
-
-    def of(role: str) -> Floats:
-        """(2, k) the absolute and the relative error of each coordinate."""
-        found = [
-            (0.0, dtype_rounding(column))
-            if exact or column.dtype.kind != "f"
-            else column_rounding(column, printed)
-            for column, printed in columns(role)
-        ]
-        return np.array(found or [(0.0, 0.0)]).T
-
-    states, rewards, actions = np.maximum(*map(of, _STATES)), of("rewards"), of("actions")
-    # Beside a state of 0.372, a 1.000 was rounded too, and is whole only by chance.
-    units = 2 * states[0][states[0] > 0]
-    for role, errors in (("observations", states[0]), ("rewards", rewards[0])):
-        for place, (_, printed) in enumerate(columns(role)):
-            if printed and printed < 1 and np.isclose(units, printed, atol=0).any():
-                errors[place] = errors[place] or printed / 2
-    sizes = [np.fmax.reduce(np.abs(c)) if c.dtype.kind == "f" else 0 for c, _ in columns("actions")]
-    return {
-        "precision": (states[1].max(), rewards[1, 0]),
-        "rounding": (states[0], rewards[0, 0], actions[0] + actions[1] * np.nan_to_num(sizes)),
-    }
 
 
 def _ends_as_d3rlpy(table: Table) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Ints
 from minmax_agent.data import spaces
-from minmax_agent.data.log import Log
+from minmax_agent.data.logs.log import Log
 from minmax_agent.data.rounding import SINGLE
 
 # `VecNormalize` rounds a final observation to float32 once or twice, and the buffer cannot tell.
@@ -66,11 +66,9 @@ def _played(stored: Array, space: Any) -> Array:
     low, high = spaces.limits(space)
     if spaces.kind(space) != "Box" or np.abs(stored).max() > 1 or not np.isfinite(high - low).all():
         return stored
-    return (
-        stored
-        if (low == -1).all() and (high == 1).all()
-        else (low + (stored + 1.0) / 2 * (high - low)).astype(stored.dtype)
-    )
+    if (low == -1).all() and (high == 1).all():
+        return stored
+    return np.asarray((low + (stored + 1.0) / 2 * (high - low)).astype(stored.dtype))
 
 
 def _restarts(source: Any, buffer: Any, rows: Ints) -> Flags:

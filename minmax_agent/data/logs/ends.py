@@ -10,18 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Flags, Floats
-from minmax_agent.data import cells, unused
-from minmax_agent.data.filler import without_filler
+from minmax_agent.arrays import Array, Flags
 from minmax_agent.data.grouping import distinct
 from minmax_agent.data.labels import MAX_ACTIONS
-from minmax_agent.data.log import Log, any_per_row, changes, in_time_order
-from minmax_agent.data.options import ReadOptions
+from minmax_agent.data.logs import unused
+from minmax_agent.data.logs.filler import without_filler
+from minmax_agent.data.logs.log import Log, ages, any_per_row, changes, in_time_order, is_whole
+from minmax_agent.data.logs.options import ReadOptions
+from minmax_agent.data.logs.previous import own_actions
+from minmax_agent.data.logs.steps import check_complete, counted_ages, step_breaks
 from minmax_agent.errors import OptionError
 
-_FALSE_ENDS = 0.1  # how many ends a log's missing rows may be expected to fake
-_UNCHAINED = 0.98  # the share of jumps from which next states were just measured or stored apart
-_EPISODES = 3  # that make a pattern
 _EXTRAS = ("action_masks", "next_action_masks", "action_probabilities")
 
 
@@ -39,15 +38,17 @@ def transitions(log: Log, options: ReadOptions) -> dict[str, Any]:
     if not len(log) or log.flags("bare").all():
         raise ValueError("The log holds no steps; pass one with at least one transition.")
     paired = log.next_observations is not None
-    log = _own_actions(log, options)
+    log = own_actions(log, options)
     breaks = _find_breaks(log, options)
-    complete = log.done is not None or bool(breaks.closes[:-1].any() or log.flags("bare").any())
+    shows_all_ends = log.done is not None or bool(
+        breaks.closes[:-1].any() or log.flags("bare").any()
+    )
     log, following, breaks = _pair_states(log, breaks)
     if not options.settles_ends:
-        _check_unused(log, breaks, complete, None, options)
+        _check_unused(log, breaks, shows_all_ends, None, options)
     terminated, truncated = _settle(log, breaks, options, following if paired else None)
     if options.settles_ends:
-        _check_unused(log, breaks, complete, terminated, options)
+        _check_unused(log, breaks, shows_all_ends, terminated, options)
     if not paired:
         following[truncated & ~breaks.closes] = np.nan  # a time limit that no flag marked
 
@@ -95,57 +96,6 @@ def transitions(log: Log, options: ReadOptions) -> dict[str, Any]:
     }
 
 
-def _own_actions(log: Log, options: ReadOptions) -> Log:
-    """Where rows hold the action or the reward that led to their state, move those up a row."""
-    bare = log.flags("bare")
-    opens = np.roll(changes(log.episodes, len(log)) | changes(log.streams, len(log)), 1)
-    opens[0] = True
-    previous = options.previous or ("both" if bare[opens].all() else "neither")
-    if previous == "neither":
-        if options.previous is None and log.next_observations is None:
-            _check_placeholders(log, opens | log.flags("starts") | np.roll(log.ended(), 1))
-        return log
-    if log.next_observations is not None:
-        raise OptionError(
-            f"{log.source} has next observations, and rows with the action or reward that led to "
-            "their state; pass columns={'next_observations': []} to pair each row with the next.",
-            "columns",
-        )
-    opens |= log.flags("starts") | np.roll(log.ended(), 1) | (bare & (previous == "both"))
-    if log.steps is not None:
-        opens[1:] |= np.diff(log.steps) <= 0
-    names = {"action": ("actions", "action_probabilities"), "reward": ("rewards",)}
-    moved = {
-        name: np.roll(values, -1, axis=0)
-        for name in names.get(previous, (*names["action"], "rewards"))
-        if (values := getattr(log, name)) is not None
-    }
-    own, bare = replace(log, **moved), np.roll(opens, -1)
-    for role in ("actions", "rewards"):
-        for row in np.flatnonzero(any_per_row(cells.blank_labels(getattr(own, role))) & ~bare)[:1]:
-            raise ValueError(f"{log.cite(row + (role in moved), role)} is blank; fill it in.")
-    return replace(own, starts=opens, bare=bare)
-
-
-def _check_placeholders(log: Log, opens: Flags) -> None:
-    """Ask if each episode opens with an action and a reward that only stand for "none yet"."""
-    if opens.sum() < _EPISODES or 2 * opens.sum() > len(log) or log.actions.dtype.kind == "U":
-        return
-    actions, rewards = log.actions[opens], log.rewards[opens]
-    if rewards.any() or actions.flat[0] not in (0, -1) or (actions != actions.flat[0]).any():
-        return
-    others = ~opens & ~log.flags("bare")
-    if not log.observations[opens].any() and actions.flat[0] == 0:
-        return  # at rest in the origin
-    if log.rewards[others].all() or any_per_row(log.actions[others] != actions[0]).all():
-        raise OptionError(
-            f"{log.source} opens every episode with the action {actions.flat[0]:g} and the reward "
-            "0, unlike its other rows. Pass previous='both' if each row holds the action and the "
-            "reward that led to its state, or previous='neither' if those are real steps.",
-            "previous",
-        )
-
-
 def _find_breaks(log: Log, options: ReadOptions) -> _Breaks:
     closes = changes(log.episodes, len(log))
     stops = changes(log.streams, len(log)) | log.flags("gaps")
@@ -164,15 +114,10 @@ def _find_breaks(log: Log, options: ReadOptions) -> _Breaks:
         return _Breaks(closes, stops)
 
     if log.steps is not None:
-        strides = np.where(closes | stops, np.nan, np.diff(log.steps, append=np.nan))
-        _check_restarts(log, log.steps, strides <= 0)
-        closes |= strides <= 0
-        if _counts_steps(log):
-            _check_sampled(log, strides, options)
-            stops |= strides > 1
+        restarts, skips = step_breaks(log, closes | stops, options)
+        closes, stops = closes | restarts, stops | skips
     if not log.has_end_flags:
-        closes |= changes(log.streams, len(log))
-        closes[-1] = True
+        closes |= log.last_rows()
     return _Breaks(closes, stops)
 
 
@@ -235,11 +180,11 @@ def _settle(
     elif log.done is None:
         undecided = breaks.closes & ~truncated
         if options.ends != "truncated":
-            _check_complete(log, undecided, "the last row of an episode need not be its end")
+            check_complete(log, undecided, "the last row of an episode need not be its end")
     elif log.truncated is None:
         undecided = done & ~log.flags("cuts")
         if options.time_limit is not None and options.ends is None and log.steps is None:
-            _check_complete(log, undecided, "its episodes cannot be measured")
+            check_complete(log, undecided, "its episodes cannot be measured")
     else:
         terminated, undecided = done & ~truncated, np.zeros(len(log), dtype=bool)
 
@@ -261,22 +206,16 @@ def _settle(
 
 def _at_limit(log: Log, breaks: _Breaks, limit: int, logged_next: Array | None) -> Flags:
     """Which steps reach the time limit, which also cuts runs that nothing else divides."""
-    if log.steps is not None and _counts_steps(log) and _restarts(log.steps):
-        # A sample may lack every first step, so only the limit shows a count that starts at 1.
-        sampled = _missing_share(log) > 0 and log.steps.min() > 0
-        ages = log.steps - ((log.steps.max() == limit) if sampled else log.steps.min()) + 1
-    else:
-        rows = np.arange(len(log))
-        opens = np.roll(breaks.closes | breaks.stops, 1)
-        ages = rows - np.maximum.accumulate(np.where(opens, rows, 0)) + 1
+    age: Array | None = counted_ages(log, limit)
+    age = ages(breaks.closes | breaks.stops) if age is None else age
     marked = any(marks is not None for marks in (log.episodes, log.starts, log.truncated))
-    if (marked or logged_next is not None) and ages.max() > limit:
+    if (marked or logged_next is not None) and age.max() > limit:
         raise OptionError(
-            f"time_limit is {limit}, but an episode of the log has {ages.max():,.0f} steps; "
+            f"time_limit is {limit}, but an episode of the log has {age.max():,.0f} steps; "
             "pass the limit under which it was recorded.",
             "time_limit",
         )
-    return np.asarray(ages % limit == 0)
+    return np.asarray(age % limit == 0)
 
 
 def _first_ends(log: Log, closes: Flags) -> Flags:
@@ -310,38 +249,6 @@ def _check_chained(log: Log, jumps: Flags, options: ReadOptions) -> None:
         )
 
 
-def _check_restarts(log: Log, steps: Floats, falls: Flags) -> None:
-    odd = np.flatnonzero(falls[:-1] & (steps[1:] > np.fmin.reduce(steps))) + 1
-    if 2 * len(odd) > falls.sum():
-        raise OptionError(
-            f"{log.cite(odd[0], 'step')} goes back to {steps[odd[0]]:g}, so the rows are not in "
-            "time order; sort them, add an episode column, or pass columns={'step': []} if that "
-            "column does not count steps.",
-            "columns",
-        )
-
-
-def _check_sampled(log: Log, strides: Floats, options: ReadOptions) -> None:
-    if (strides > 1).sum() > (strides == 1).sum() and not options.names("step"):
-        (name,) = log.roles["step"]
-        raise OptionError(
-            f"{log.source} skips numbers in most rows of {name!r}. Pass columns={ {'step': name} } "
-            "if those rows are missing, or columns={'step': []} if that column is a clock.",
-            "columns",
-        )
-
-
-def _check_complete(log: Log, ends: Flags, doubt: str) -> None:
-    """Ask before the kind of `ends` is inferred from a sample of rows."""
-    if (share := _missing_share(log)) * ends.sum() >= _FALSE_ENDS:
-        gaps = "its states" if log.steps is None else repr(log.roles["step"][0])
-        raise OptionError(
-            f"{log.source} lacks {share:.0%} of its rows, by the gaps in {gaps}, so {doubt}. Add a "
-            "terminated column, or pass ends='truncated' to count no step as terminal.",
-            "ends",
-        )
-
-
 def _check_terminal_flag(log: Log, breaks: _Breaks, options: ReadOptions) -> None:
     """Beside `done`, SCOPE-RL's `terminal` flags the step limit, and not a termination."""
     if log.terminated is None or log.done is None or log.truncated is not None:
@@ -360,53 +267,17 @@ def _check_terminal_flag(log: Log, breaks: _Breaks, options: ReadOptions) -> Non
         )
 
 
-def _counts_steps(log: Log) -> bool:
-    """Whether `steps` goes up by one between successive steps, as a clock does not."""
-    assert log.steps is not None
-    strides = np.diff(log.steps)
-    if log.next_observations is not None:
-        chained = strides[(strides > 0) & ~log.jumps()[:-1]]
-        return bool(2 * (chained == 1).sum() >= len(chained)) and _whole(np.nan_to_num(log.steps))
-    return bool((strides == 1).any()) and _whole(np.nan_to_num(log.steps))
-
-
-def _missing_share(log: Log) -> float:
-    """The share of the steps within episodes that the step numbers, or else the states, skip."""
-    inside = ~(changes(log.episodes, len(log)) | log.ended())
-    if log.steps is None:
-        if log.episodes is None or log.next_observations is None or not inside.any():
-            return 0.0
-        share = float(log.jumps()[inside].mean())
-        return share if share < _UNCHAINED else 0.0
-    strides = np.diff(log.steps)
-    strides = strides[(strides > 0) & inside[:-1]]
-    if not (strides > 1).any() or not _counts_steps(log):
-        return 0.0
-    return float(1 - len(strides) / strides.sum())
-
-
-def _restarts(steps: Floats) -> bool:
-    """Whether the count starts again with each episode, so that its numbers repeat."""
-    return bool((steps == steps.min()).sum() > 1 or len(np.unique(steps)) < len(steps))
-
-
 def _are_labels(actions: Array) -> bool:
     """Whether floats are whole, and few enough to be the numbers of a finite set."""
-    if not _whole(actions):
+    if not is_whole(actions):
         return False
     if np.prod(np.ptp(actions, axis=0) + 1.0) <= MAX_ACTIONS:
         return True
     return len(distinct(actions.reshape(len(actions), -1))[0]) <= MAX_ACTIONS
 
 
-def _whole(values: Array) -> bool:
-    if values.dtype.kind != "f":
-        return False
-    return bool((values == np.rint(values)).all() and float(np.abs(values).max()) < 2**53)
-
-
 def _observation_shape(log: Log, following: Array) -> tuple[int, ...]:
     if log.observations[0].size > 1:
         return log.observations.shape[1:]
     # One column of whole numbers is how a Discrete space is logged.
-    return () if _whole(log.observations) and _whole(np.nan_to_num(following)) else (1,)
+    return () if is_whole(log.observations) and is_whole(np.nan_to_num(following)) else (1,)

@@ -9,6 +9,11 @@ import numpy as np
 from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data.words import Words
 
+FEW = 20  # rows, below which a coincidence is no evidence
+PATTERN = 3  # episodes that make a pattern
+JUMP = 3  # how many times the usual move a reset moves the state
+
+_SPREAD_ROWS = 5_000  # that give each coordinate's standard deviation
 _LONG_RUN = 8  # rows of one episode, on average
 
 
@@ -83,10 +88,11 @@ class Log:
             starts[~rows] = np.diff(np.cumsum(starts)[~rows], prepend=0) > 0
         return replace(self, gaps=gaps, starts=starts).take(np.flatnonzero(~rows))
 
-    def unused_flags(self) -> Iterator[tuple[str, Flags]]:
-        return zip(
-            self.spare_names, () if self.spare_flags is None else self.spare_flags.T, strict=True
-        )
+    def possible_marks(self) -> Iterator[tuple[str, bool, Flags]]:
+        """Yield each unused flag's name with its true rows, and then with its false ones."""
+        columns = () if self.spare_flags is None else self.spare_flags.T
+        for name, flags in zip(self.spare_names, columns, strict=True):
+            yield from ((name, value, flags == value) for value in (True, False))
 
     def flags(self, name: str) -> Flags:
         """Return a copy of the flags of this name, all false if the source has none."""
@@ -96,6 +102,18 @@ class Log:
     def ended(self) -> Flags:
         """Return which rows are flagged as an end of any kind."""
         return self.flags("terminated") | self.flags("truncated") | self.flags("done")
+
+    def last_rows(self) -> Flags:
+        """Return which rows are the last of an episode's key, of a stream, or of the log."""
+        lasts = changes(self.episodes, len(self)) | changes(self.streams, len(self))
+        lasts[-1] = True
+        return lasts
+
+    def move(self, rows: Ints, reached: Array) -> float:
+        """The median distance from these rows' states to `reached`, in standard deviations."""
+        unit = np.nanstd(self.observations[:: len(self) // _SPREAD_ROWS + 1], axis=0, dtype=float)
+        moves = (reached - self.observations[rows]) / (unit + 1e-100)
+        return float(np.nanmedian(np.linalg.norm(moves.reshape(len(rows), -1), axis=1)))
 
     def jumps(self) -> Flags:
         """Return which rows have a logged next state that is not the state of the row below."""
@@ -149,6 +167,19 @@ def changes(keys: Array | None, count: int) -> Flags:
     if keys is None:
         return np.zeros(count, dtype=bool)
     return np.append(keys[1:] != keys[:-1], True)
+
+
+def ages(lasts: Flags) -> Ints:
+    """Each row's place in its run, from 1, where `lasts` flags the last row of each run."""
+    rows = np.arange(len(lasts))
+    return np.asarray(rows - np.maximum.accumulate(np.where(np.roll(lasts, 1), rows, 0)) + 1)
+
+
+def is_whole(values: Array) -> bool:
+    """Whether `values` are floats that integers could hold."""
+    if values.dtype.kind != "f":
+        return False
+    return bool((values == np.rint(values)).all() and float(np.abs(values).max()) < 2**53)
 
 
 def any_per_row(flags: Flags) -> Flags:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data.labels import MAX_ACTIONS
 
 Value = TypeVar("Value")
@@ -67,6 +67,22 @@ def flags(cells: Array) -> Floats:
     if odd.size:
         raise BadCell(int(odd[0]), cells[odd[0]], fix)
     return cells.astype(np.float64)
+
+
+def marks(cells: Array) -> Flags | None:
+    """(n,) where a column is true, if it holds flags, or a discount that is 0 at some steps."""
+    if cells.size != len(cells):
+        return None
+    for parse in (flags, numbers):
+        try:
+            found = np.nan_to_num(parse(cells.ravel()))
+        except BadCell:
+            continue
+        top = found.max(initial=0)
+        two_valued = (top == 0 or 0.5 < top <= 1) and np.isin(found, (0, top)).all()
+        if two_valued and found.size == len(cells):
+            return np.asarray(found.ravel() > 0)
+    return None
 
 
 def labels(cells: Array, decimal: str = ".") -> Array:
