@@ -16,7 +16,15 @@ import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Floats
 from minmax_agent.data.grouping import evenly
-from minmax_agent.models.networks import Layers, Tensor, forward, initial_layers
+from minmax_agent.models.networks import (
+    Layers,
+    Tensor,
+    forward,
+    initial_layers,
+    sharp_swish,
+    swish,
+    with_plain_swish,
+)
 from minmax_agent.models.units import Transitions
 from minmax_agent.runtime.forks import fork_safe
 
@@ -63,19 +71,44 @@ class Ensemble(NamedTuple):
 
     def predict(self, points: Tensor, features: Tensor) -> Prediction:
         """From (n, d) points and (n, a) features, or from each member's own (k, n, ·)."""
-        xp = points.__array_namespace__()
+        arrivals, spreads = self.move(points, features)
+        return Prediction(arrivals, spreads, *self.pay(points, features, arrivals))
+
+    def move(self, points: Tensor, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The arrivals and spreads of a `Prediction`."""
         moves, spreads, _ = self.dynamics.predict(_inputs(points, features))
-        features = xp.broadcast_to(features, (*moves.shape[:2], features.shape[-1]))
-        starts = xp.broadcast_to(points, moves.shape)
-        rewards, _, logits = self.outcomes.predict(_inputs(starts, features, starts + moves))
-        ends = self.can_end * (0.5 + 0.5 * xp.tanh(0.5 * logits[..., 0]))
-        return Prediction(points + moves, spreads, rewards[..., 0], ends)
+        return points + moves, spreads
+
+    def pay(self, points: Tensor, features: Tensor, arrivals: Tensor) -> tuple[Tensor, Tensor]:
+        """Its rewards and ends, given (n, d) or (k, n, d) expected arrivals."""
+        xp, shape = points.__array_namespace__(), arrivals.shape[:-1]
+        given = (xp.broadcast_to(part, (*shape, part.shape[-1])) for part in (points, features))
+        rewards, _, logits = self.outcomes.predict(_inputs(*given, arrivals))
+        return rewards[..., 0], self.can_end * (0.5 + 0.5 * xp.tanh(0.5 * logits[..., 0]))
+
+    def first_members(self, count: int) -> "Ensemble":
+        dynamics, outcomes = (
+            part._replace(layers=tuple(layer[:count] for layer in part.layers))
+            for part in (self.dynamics, self.outcomes)
+        )
+        return self._replace(dynamics=dynamics, outcomes=outcomes)
 
     def disagreement(self, prediction: Prediction) -> Tensor:
         """(n,) how far the members' arrivals from the same points differ. 1 is rare in the log."""
         xp = prediction.arrivals.__array_namespace__()
         variances = prediction.arrivals.var(axis=0) / self.dynamics.scales**2
         return xp.sqrt(variances.mean(axis=-1) + 1e-12) / self.usual_disagreement
+
+
+class Recipe(NamedTuple):
+    """The networks of a `Regressor`, and their training."""
+
+    steps: int
+    hidden: tuple[int, ...] = (64, 64)
+    rate: float = 0.01
+    rows: int = 128
+    preconditioned: bool = False
+    sharp: bool = False  # whether the targets may have kinks
 
 
 @fork_safe
@@ -85,27 +118,36 @@ def fit_ensemble(
     seed: int,
     *,
     members: int = 4,
-    hidden: tuple[int, ...] = (64, 64),
     steps: int = 2000,
+    recipes: tuple[Recipe, Recipe] | None = None,
 ) -> Ensemble:
     """Train on the rows that are not `held_out`; those decide when to stop.
 
     `held_out` is (n,), or each member's own (members, n), so that all rows are learnt from. The
-    `actions` of the transitions are (n, a) features, of about unit size.
+    `actions` of the transitions are (n, a) features, of about unit size. `recipes`, of the
+    dynamics and of the outcomes, replace the plain one of so many `steps`.
     """
     from minmax_agent.models.training import Schedule, train
 
     rng = np.random.default_rng(seed)
+    recipes = recipes or (Recipe(steps), Recipe(steps))
 
-    def regressor(inputs: Array, targets: Array, tests: Flags, *ended: Flags) -> Regressor:
+    def regressor(
+        recipe: Recipe, inputs: Array, targets: Array, tests: Flags, *ended: Flags
+    ) -> Regressor:
         used = ~tests.all(axis=0) | tests.all()
         linear = _robust_linear(inputs[used], targets[used])
         left = targets - inputs @ linear[:-1] - linear[-1]
         scales = np.sqrt(np.mean(left**2, axis=0)) + 1e-6
         left, count = left / scales, len(scales)
-        sizes = inputs.shape[1], *hidden, 2 * count + len(ended)
+        sizes = inputs.shape[1], *recipe.hidden, 2 * count + len(ended)
         layers = initial_layers(sizes, members, rng)
-        layers = train(layers, _loss, [inputs, left, *ended], tests, Schedule(steps), rng)
+        schedule = Schedule(
+            recipe.steps, recipe.rate, rows=recipe.rows, preconditioned=recipe.preconditioned
+        )
+        activation = sharp_swish if recipe.sharp else swish
+        layers = train(layers, _loss, [inputs, left, *ended], tests, schedule, rng, activation)
+        layers = with_plain_swish(layers) if recipe.sharp else layers
         gains = np.ones(count, dtype=bool)
         if tests.any():
             rows = evenly(np.flatnonzero(tests.any(axis=0)), _MOST_ROWS)
@@ -117,12 +159,13 @@ def fit_ensemble(
     inputs, held_out = _inputs(points, features), np.broadcast_to(held_out, (members, len(points)))
     moves = np.where(ended[:, None], 0, arrivals - points).clip(-_WILDEST, _WILDEST)
     known = ~ended | ended.all()
-    dynamics = regressor(inputs[known], moves[known], held_out[:, known])
+    dynamics = regressor(recipes[0], inputs[known], moves[known], held_out[:, known])
 
     # The expected arrival stands for the logged one, which is often missing after an end.
     parts = np.array_split(inputs, 1 + len(inputs) // _MOST_ROWS)
     expected = points + np.vstack([dynamics.predict(part)[0].mean(axis=0) for part in parts])
-    outcomes = regressor(_inputs(points, features, expected), rewards[:, None], held_out, ended)
+    inputs = _inputs(points, features, expected)
+    outcomes = regressor(recipes[1], inputs, rewards[:, None], held_out, ended)
 
     ensemble = Ensemble(dynamics, outcomes, *np.array([ended.any(), 1], dtype=np.float32))
     rows = evenly(np.arange(len(points)), _MOST_ROWS)

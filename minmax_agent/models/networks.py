@@ -13,6 +13,8 @@ Activation: TypeAlias = Callable[[Tensor], Tensor]
 # Each is (members, inputs + 1, outputs), with the biases as its last row.
 Layers: TypeAlias = tuple[Array, ...]
 
+_SHARPNESS = 16  # a power of 2, so that `with_plain_swish` is exact
+
 
 def relu(signals: Tensor) -> Tensor:
     return signals * (signals > 0)
@@ -22,6 +24,20 @@ def swish(signals: Tensor) -> Tensor:
     """x·σ(x), a smooth rectifier."""
     half = 0.5 * signals
     return half + half * signals.__array_namespace__().tanh(half)
+
+
+def sharp_swish(signals: Tensor) -> Tensor:
+    """Nearly `relu`, for targets with kinks, such as a distance."""
+    return swish(_SHARPNESS * signals) / _SHARPNESS
+
+
+def with_plain_swish(layers: Layers) -> Layers:
+    """Layers that give under `swish` what these give under `sharp_swish`."""
+    scaled = [layer.copy() for layer in layers]
+    for before, after in pairwise(scaled):
+        before *= _SHARPNESS
+        after[:, :-1] /= _SHARPNESS
+    return tuple(scaled)
 
 
 def forward(layers: Layers, inputs: Tensor, activation: Activation = swish) -> Tensor:

@@ -10,6 +10,7 @@ import numpy as np
 import optax
 
 from minmax_agent.arrays import Array, Flags
+from minmax_agent.models import soap
 from minmax_agent.models.networks import Activation, Layers, Tensor, forward, swish
 from minmax_agent.runtime.progress import track
 
@@ -21,7 +22,7 @@ _HELD_OUT = 2000  # rows scored after each chunk; fewer are repeated, so that sh
 
 
 class Schedule(NamedTuple):
-    """AdamW, with a rate that falls linearly to 0."""
+    """AdamW or SOAP, with a rate that falls linearly to 0."""
 
     steps: int
     rate: float = 0.01
@@ -29,6 +30,7 @@ class Schedule(NamedTuple):
     sparsity: float = 0.0  # a group-lasso penalty on each input's weights
     rows: int = 128  # in each member's minibatch
     patience: float = 0.3  # the share of the steps without a held-out gain that ends the training
+    preconditioned: bool = False  # SOAP, which gains digits on targets with little noise
 
 
 def train(
@@ -54,12 +56,14 @@ def train(
     exam, untested = [column[np.array(tests)] for column in columns], ~held_out.any(axis=1)
     rates = np.linspace(schedule.rate, 0, chunks * _CHUNK, endpoint=False, dtype=np.float32)
     best, least, last_gain = layers, np.full(members, np.inf), 0
-    state = layers, _start(layers)
+    state = layers, (soap.initial_moments if schedule.preconditioned else _start)(layers)
     for chunk in track(range(chunks), "Training"):
         rows = np.stack([rng.choice(own, (_CHUNK, schedule.rows)) for own in lessons], axis=1)
         steps = rates[chunk * _CHUNK :][:_CHUNK], [column.take(rows, axis=0) for column in columns]
         state = _descend(loss, activation, state, steps, schedule.decay, schedule.sparsity)
         layers = tuple(np.array(layer) for layer in state[0])
+        if schedule.preconditioned:
+            state = layers, soap.rotated(state[1])
         losses = np.asarray(_score(loss, activation, layers, *exam))
         gains = (losses < least) | untested
         best = tuple(
@@ -93,9 +97,11 @@ def _descend(
 
     def step(state: Any, given: Any) -> tuple[Any, None]:
         (layers, moments), (rate, minibatch) = state, given
-        optimiser = optax.adamw(rate, b2=0.99, weight_decay=decay)
-        updates, moments = optimiser.update(
-            jax.grad(objective)(layers, *minibatch), moments, layers
+        gradients = jax.grad(objective)(layers, *minibatch)
+        if isinstance(moments[0], soap.Moments):
+            return soap.descend(layers, gradients, moments, rate, decay), None
+        updates, moments = optax.adamw(rate, b2=0.99, weight_decay=decay).update(
+            gradients, moments, layers
         )
         return (optax.apply_updates(layers, updates), moments), None
 

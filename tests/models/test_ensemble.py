@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from minmax_agent.models.ensemble import fit_ensemble
+from minmax_agent.models.ensemble import Recipe, fit_ensemble
 from minmax_agent.models.folds import episode_folds
 from minmax_agent.models.units import Transitions
 
@@ -22,7 +22,7 @@ def ensemble():
     rewards, ended = points[:, 1] ** 2 + rng.normal(0, 0.3, 4000), points[:, 1] > 1.5
     arrivals[ended] = np.nan
     steps = Transitions(points, pushes, rewards, arrivals, ended)
-    return fit_ensemble(steps, np.arange(4000) % 5 == 0, 0, hidden=(32, 32), steps=1000)
+    return fit_ensemble(steps, np.arange(4000) % 5 == 0, 0, recipes=(Recipe(1000, (32, 32)),) * 2)
 
 
 def test_it_learns_means_noise_rewards_and_ends(ensemble):

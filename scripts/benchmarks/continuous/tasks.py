@@ -15,7 +15,7 @@ from minmax_agent.evaluation.comparison.episodes import Trial
 
 @dataclass(frozen=True)
 class Task:
-    """A batch is `size` steps of a controller plus Gaussian noise, or of random actions, or a file."""
+    """A batch is a file, or `size` steps at random or of a controller plus Gaussian noise."""
 
     name: str
     env: str | Callable[[], gym.Env]
