@@ -17,6 +17,7 @@ METHODS = {
     "feedback": ("feedback", "Feedback"),
     "tube": ("tube", "TubePlanner"),
     "local-model": ("local_model", "LocalModel"),
+    "ensemble": ("continuous", "EnsemblePlanner"),
 }
 _MOST_CUT = 4  # coordinates, beyond which cells are too coarse to prove as much as a tube
 
@@ -43,7 +44,7 @@ def chosen_method(
         check_lipschitz(claims)
     if check_choice("method", method, ("auto", *METHODS)) == "auto":
         if claims is None:
-            return "local-model"
+            return "ensemble" if batch is not None and batch.continuous else "local-model"
         suited = _suited(horizon, claims, batch)
         met = [
             m for m in suited if (needs := planner_of(m, horizon).claims) and needs.met_by(claims)
@@ -59,7 +60,7 @@ def chosen_method(
     if required is not None and claims is None:
         raise OptionError(
             f"method={method!r} proves a bound, so it needs lipschitz="
-            f'Lipschitz({", ".join(required.needs)}); with no constants, use method="local-model".',
+            f'Lipschitz({", ".join(required.needs)}); with no constants, leave method out.',
             *required.needs,
             "method",
         )

@@ -24,7 +24,7 @@ class MinMaxAgent(Agent):
 
     Args:
         horizon: the number of steps, or None for an endless, discounted return.
-        lipschitz: what is known of the system. Every method but "local-model" needs it.
+        lipschitz: what is known of the system. Every method that proves a bound needs it.
         method: a key of `methods.METHODS`. "auto" takes the one that uses the most of the claims,
             among those that suit the actions and the dimension.
         gamma: the discount; 1 with a horizon and 0.99 without.
@@ -76,15 +76,15 @@ class MinMaxAgent(Agent):
             self.options["region"] = [side.tolist() for side in check_box("region", region)]
         if memory_budget is not None:
             self.options["memory_budget"] = check_size("memory_budget", memory_budget)
-        if not self._undecided:
+        if lipschitz is None or not self._undecided:
             self._check_options(self.method)
 
     @property
     def _undecided(self) -> bool:
-        """Whether the batch has a say in which method proves from the claims."""
+        """Whether the batch has a say in the method."""
         claims = self.lipschitz
         smooth = claims and (claims.curvature or claims.reward_curvature or claims.margin)
-        return self._asked == "auto" and bool(smooth)
+        return self._asked == "auto" and (claims is None or bool(smooth))
 
     def _check_options(self, method: str) -> None:
         planner, lipschitz = planner_of(method, self.horizon), self.lipschitz
@@ -130,14 +130,14 @@ class MinMaxAgent(Agent):
         return suggestions(self.fitted, start, count, allowed)
 
     def distance_to_data(self, observations: ArrayLike) -> Any:
-        """How far "local-model" finds each observation from the batch: a float, or (n,)."""
+        """How far each observation lies from the batch, if nothing is claimed: a float, or (n,)."""
         states, single = self._states(observations)
         distances: Floats = self._feature("distances", "distance_to_data")(states)
         return float(distances[0]) if single else distances
 
     @property
     def imitates(self) -> bool:
-        """Whether "local-model" found nothing better than the logging policy's likeliest action."""
+        """Whether a fit without claims found nothing better than the logging policy's actions."""
         return bool(self._feature("imitates"))
 
     def lower_over(self, low: ArrayLike, high: ArrayLike) -> float:
