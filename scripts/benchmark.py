@@ -5,6 +5,7 @@ import pkgutil
 from importlib import import_module
 
 import benchmarks
+from benchmarks import continuous
 
 
 def main() -> None:
@@ -12,11 +13,14 @@ def main() -> None:
     sections = [name for name in modules if name not in ("measuring", "tasks")]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("section", nargs="*", help=f"any of {', '.join(sections)}; all by default")
-    chosen = parser.parse_args().section or sections
+    continuous.add_options(parser)
+    options = parser.parse_args()
+    chosen = options.section or sections
     if unknown := set(chosen) - set(sections):
         parser.error(f"unknown section {unknown.pop()!r}; choose from {', '.join(sections)}")
     for section in chosen:
-        import_module(f"benchmarks.{section}").run()
+        module = import_module(f"benchmarks.{section}")
+        module.run(*[options] * hasattr(module, "add_options"))
 
 
 if __name__ == "__main__":

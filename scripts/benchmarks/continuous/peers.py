@@ -13,7 +13,7 @@ _SCRIPT = Path(__file__).parents[2] / "d3rlpy_baseline.py"
 
 
 def fit_d3rlpy(
-    python: Path, algorithm: str, batch: Batch, steps: int, seed: int
+    python: Path, algorithm: str, steps: int, batch: Batch, seed: int
 ) -> Callable[[np.ndarray], np.ndarray]:
     import torch
 
