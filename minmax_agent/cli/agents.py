@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from minmax_agent.claims.lipschitz import Lipschitz
     from minmax_agent.data.batch import Batch
 
-METHODS = "auto, local-model, ensemble, cgrl, trust-region, lagrangian, exact, feedback, tube or fqi"
+METHODS = (
+    "auto, local-model, ensemble, cgrl, trust-region, lagrangian, exact, feedback, tube or fqi"
+)
 
 
 @grouped(read=reading.log_reader, claims_of=claims.for_log)
