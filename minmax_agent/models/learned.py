@@ -27,6 +27,10 @@ _NEIGHBOURS = 32  # that lend their errors to a random step
 _SENSOR_SHARE = (
     0.5  # of a sensor's noise that stays in the state: it upsets actions, but never adds up
 )
+_FEWEST = 4  # neighbours whose rewards can overrule the networks,
+_PLAIN = -3.0, 4.5  # at these z-scores: a false rise would be exploited, and a false fall is cheap
+_SLACK = 0.1  # standard deviations by which a mean may pass a wall without risk
+_FAINTEST = 0.01  # standard deviations of noise, below which rewards are not taken to follow it
 _APART = 1e3  # a distance between finitely many actions that no two states have
 _CHUNK = 4096
 
@@ -59,11 +63,15 @@ class LearnedModel:
         known = ~logged.ended | logged.ended.all()
         points, actions, _, arrivals, _ = logged.take(known)
         self._errors = (arrivals - expected.arrivals[known]) / expected.spreads[known]
+        surprises = (logged.arrivals - expected.arrivals) * np.outer(~logged.ended, ~self.noisy_sensors)
+        self._slopes = _slopes(surprises, logged.rewards - expected.rewards)
+        self._reward_errors = logged.rewards - expected.rewards - surprises @ self._slopes
+        self._all_rows = build_tree(_keys(logged.points, logged.actions))
         self._kept = np.where(self.noisy_sensors, _SENSOR_SHARE, 1)
         self._tree, self._walls = build_tree(_keys(points, actions)), find_walls(arrivals)
         self._lattices = [lattice_values(column) for column in np.vstack([points, arrivals]).T]
-        self._low = np.minimum(support.low, arrivals.min(axis=0))
-        self._high = np.maximum(support.high, arrivals.max(axis=0))
+        self._low = np.minimum(support.low, arrivals.min(axis=0)) - _SLACK * np.isfinite(self._walls.low)
+        self._high = np.maximum(support.high, arrivals.max(axis=0)) + _SLACK * np.isfinite(self._walls.high)
 
     def members(self) -> list[Self]:
         members = [copy(self) for _ in self._ensemble.dynamics.layers[0]]
@@ -92,7 +100,7 @@ class LearnedModel:
             picks = errors[np.arange(len(errors)), (draws * errors.shape[1]).astype(np.int64)]
             picks -= self.noisy_sensors * errors.mean(axis=1)  # their pull is not the system's
             arrivals = arrivals + self._kept * expected.spreads * picks
-        return Outcome(self._possible(arrivals), *self._payoffs(states, actions, expected))
+        return self._outcome(states, actions, expected, arrivals[:, None])
 
     def branches(
         self, states: Floats, actions: Array, draws: Floats
@@ -104,21 +112,24 @@ class LearnedModel:
         errors /= np.maximum(errors.std(axis=1, keepdims=True), 0.5)  # rare jumps stay rare
         arrivals = expected.arrivals[:, None] + self._kept * expected.spreads[:, None] * errors
         owners = np.arange(len(states)).repeat(errors.shape[1])
-        payoffs = (field[owners] for field in self._payoffs(states, actions, expected))
-        outcome = Outcome(self._possible(arrivals.reshape(len(owners), -1)), *payoffs)
-        return owners, np.ones(len(owners)), outcome
+        return owners, np.ones(len(owners)), self._outcome(states, actions, expected, arrivals)
 
-    def _payoffs(self, states: Floats, actions: Array, expected: Moments) -> tuple[Floats, ...]:
-        """An `Outcome` without its next states."""
+    def _outcome(self, states: Floats, actions: Array, expected: Moments, free: Floats) -> Outcome:
+        """The n·k outcomes of (n, k, d) arrivals, which may yet pass a wall."""
         indices = actions if actions.ndim == 1 else np.zeros(len(states), dtype=np.int64)
-        overshoot = overshoot_risk(self._walls.hold(expected.arrivals), self._low, self._high)
+        overshoot = overshoot_risk(expected.arrivals, self._low, self._high)
         trust = (
             (1 - self._support.risks(states, indices)[0])
             * (1 - (1 - expected.ends) * novelty_risk(expected.disagreements - 1))
             * (1 - (1 - expected.ends) * overshoot)
         )
-        penalties = np.zeros(len(states))
-        return expected.rewards, expected.ends, 1 - trust, expected.reward_errors, penalties
+        near = nearest(self._all_rows, _keys(states, actions), _NEIGHBOURS)[1]
+        rewards = expected.rewards + _plain_bias(self._reward_errors[near])
+        owners = np.arange(len(states)).repeat(free.shape[1])
+        arrivals, ends = self._possible(free.reshape(len(owners), -1)), expected.ends[owners]
+        rewards = rewards[owners] + (1 - ends) * ((arrivals - expected.arrivals[owners]) @ self._slopes)
+        errors = expected.reward_errors[owners]
+        return Outcome(arrivals, rewards, ends, 1 - trust[owners], errors, np.zeros(len(owners)))
 
     def _possible(self, arrivals: Floats) -> Floats:
         """Arrivals within the walls, and on the values of each coordinate that takes but a few."""
@@ -127,6 +138,27 @@ class LearnedModel:
             if len(values):
                 column[:] = values[np.searchsorted((values[1:] + values[:-1]) / 2, column)]
         return held
+
+
+def _slopes(surprises: Floats, errors: Floats) -> Floats:
+    """(d,) how the reward follows the noise in the arrival, as sales follow the stock that left."""
+    ridge = _FAINTEST**2 * len(errors) * np.eye(surprises.shape[1])
+    slopes = np.linalg.solve(surprises.T @ surprises + ridge, surprises.T @ errors)
+    return np.where(np.var(surprises @ slopes) > 0.1 * np.var(errors), slopes, 0.0)
+
+
+def _plain_bias(errors: Floats) -> Floats:
+    """(n,) the mean of the nearest of (n, k) errors, where it is too large for chance, else 0.
+
+    Networks smooth over a corner that few rows reach, and a plan would make its home there.
+    """
+    counts = np.arange(1, errors.shape[1] + 1)
+    means = errors.cumsum(axis=1) / counts
+    scores = means * np.sqrt(counts) / (np.sqrt((errors**2).mean(axis=1, keepdims=True)) + 1e-12)
+    scores[:, : _FEWEST - 1] = 0
+    strengths = np.maximum(scores / _PLAIN[0], scores / _PLAIN[1])
+    best = np.arange(len(errors)), strengths.argmax(axis=1)
+    return np.where(strengths[best] > 1, means[best], 0)
 
 
 def _keys(points: Floats, actions: Array) -> Floats:

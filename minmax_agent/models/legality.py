@@ -2,8 +2,8 @@
 
 A *rule* forbids an action while one coordinate lies in an interval. It is inferred where the log
 never allowed the action there (without masks: never took it), in so many rows that chance cannot
-explain that. Logged states also keep their own masks. Without masks, if there are rules and states
-lie on a lattice, a logged state allows only the actions that were tried in it.
+explain that. Logged states also keep their own masks. Without masks, if states lie on a lattice
+and the log shows any restriction, a logged state allows only the actions that were tried in it.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minmax_agent.arrays import Flags, Floats
+from minmax_agent.arrays import Flags, Floats, Ints
 from minmax_agent.data.grouping import distinct
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import Tree, build_tree
@@ -19,6 +19,7 @@ from minmax_agent.models.fitted import FittedModel
 from minmax_agent.models.support import lattice_values
 
 _MISSED = 20  # the tries that an interval must lack for a rule: chance does that once in e^20
+_BUSY = 4  # visits to a state, per action
 _BINS = 16  # of a coordinate's range, among which an action's lowest rate is found
 
 
@@ -32,12 +33,17 @@ class Legality(NamedTuple):
     def of(cls, rules: Floats, states: Floats, masks: Flags) -> "Legality":
         return cls(rules, states, masks, build_tree(states) if len(states) else None)
 
-    def allowed(self, points: Floats) -> Flags:
-        """(n, m) flags, with at least one true in each row."""
+    def by_rules(self, points: Floats) -> Flags:
+        """(n, m) the actions that no rule forbids."""
         allowed = np.ones((len(points), self.masks.shape[1]), dtype=bool)
         for action, column, low, high in self.rules.tolist():
             values = points[:, int(column)]
             allowed[:, int(action)] &= (values < low) | (values > high)
+        return allowed
+
+    def allowed(self, points: Floats) -> Flags:
+        """(n, m) flags, with at least one true in each row."""
+        allowed = self.by_rules(points)
         if self.tree is not None:
             distances, rows = nearest(self.tree, points, 1)
             allowed = np.where(distances == 0, self.masks[rows[:, 0]], allowed)
@@ -55,15 +61,23 @@ def find_legality(model: FittedModel) -> Legality | None:
         known = ~ended & ~following.all(axis=1)
         points, flags = np.vstack([points, arrivals[known]]), np.vstack([masks, following[known]])
     rules = np.array(list(_rules(points, flags))).reshape(-1, 4)
-    if flags.all() or (masks is None and len(rules) == 0):
+    if flags.all():
         return None
     if masks is None and not all(len(lattice_values(column)) for column in points.T):
-        return Legality.of(rules, points[:0], flags[:0])
+        return Legality.of(rules, points[:0], flags[:0]) if len(rules) else None
     firsts, places = distinct(points)
-    ever = np.zeros((len(firsts), model.action_count), dtype=bool)
+    counts = np.zeros((len(firsts), model.action_count), dtype=np.int64)
     rows, columns = np.nonzero(flags)
-    ever[places[rows], columns] = True
-    return Legality.of(rules, points[firsts], ever)
+    np.add.at(counts, (places[rows], columns), 1)
+    if masks is None and len(rules) == 0 and not _shunned(counts):
+        return None
+    return Legality.of(rules, points[firsts], counts > 0)
+
+
+def _shunned(counts: Ints) -> bool:
+    """Whether busy states lack actions altogether. Merely rare ones would often come just once."""
+    busy = counts[counts.sum(axis=1) >= _BUSY * counts.shape[1]]
+    return bool((busy == 0).sum() > 3 * ((busy == 1).sum() + 1))
 
 
 def _rules(points: Floats, flags: Flags) -> Iterator[tuple[int, int, float, float]]:

@@ -19,6 +19,7 @@ _FEWEST_ROWS = 200  # below these, finding no link proves too little
 _FEWEST_CHANGES = 30  # the same, for the rows in which a coordinate leaves its median
 _BLOCKS = 100  # of consecutive rows, which the tests take as independent of each other
 _LEAST_SHARE = 1e-3  # of a target's variance that a term must explain
+_DOMINANT = 0.2  # the share above which a term is judged by the errors that it leaves
 _MOST_TERMS = 24  # for one target
 _NEIGHBOURS = 8
 _TRIALS = 2000
@@ -83,13 +84,16 @@ def _stepwise(terms: Floats, target: Floats, strictness: float) -> Ints:
         direction = terms[best] - (basis @ terms[best]) @ basis
         direction /= np.linalg.norm(direction)
         sums = np.add.reduceat(direction * target, blocks)
-        if sums.sum() ** 2 < strictness * (sums @ sums):
+        fit = sums.sum()
+        if fit**2 > _DOMINANT * (target @ target):  # or a few wild blocks would hide an exact law
+            sums = np.add.reduceat(direction * (target - fit * direction), blocks)
+        if fit**2 < strictness * (sums @ sums):
             lengths[best] = 0
             continue
         chosen.append(best)
         basis, overlaps = np.vstack([basis, direction]), terms @ direction
-        target = target - sums.sum() * direction
-        lengths, products = lengths - overlaps**2, products - sums.sum() * overlaps
+        target = target - fit * direction
+        lengths, products = lengths - overlaps**2, products - fit * overlaps
     return np.array(chosen, dtype=np.int64)
 
 

@@ -11,6 +11,7 @@ from minmax_agent.arrays import Flags, Floats, Ints
 from minmax_agent.models.units import Transitions
 
 _FEWEST_ROWS = 200
+_FAINTEST = 0.01  # standard deviations of noise, below which the bias is negligible
 _REBOUND = -0.2  # the correlation of successive errors: −0.5 from sensors alone, 0 without them
 
 
@@ -19,10 +20,10 @@ def noisy_sensors(logged: Transitions, expected: Floats) -> Flags:
     rows, errors = continuing(logged), logged.arrivals - expected
     rows = rows[~logged.ended[rows]]
     products = errors[rows] * errors[rows - 1]
-    total = products.sum(axis=0)
+    total, squares = products.sum(axis=0), (errors[rows] ** 2).sum(axis=0)
     significant = total < -4 * np.linalg.norm(products, axis=0)
-    noisy: Flags = significant & (total < _REBOUND * (errors[rows] ** 2).sum(axis=0))
-    return noisy & (len(rows) >= _FEWEST_ROWS)
+    noisy: Flags = significant & (total < _REBOUND * squares)
+    return noisy & (len(rows) >= _FEWEST_ROWS) & (squares > _FAINTEST**2 * len(rows))
 
 
 def continuing(logged: Transitions) -> Ints:

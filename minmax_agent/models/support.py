@@ -70,13 +70,11 @@ class Support:
 
 
 def lattice_values(column: Floats) -> Floats:
-    """The sorted values of a coordinate that takes but a few, and none for any other."""
-    values, counts = np.unique(column, return_counts=True)
-    return (
-        values
-        if _REPEATS * len(values) <= len(column) and (counts > 1).mean() > 0.5
-        else values[:0]
-    )
+    """The sorted values of a coordinate that repeats a few whole multiples of a step, or none."""
+    values = np.unique(column)
+    steps = np.diff(values) / np.diff(values).min(initial=np.inf)
+    even = (np.abs(steps - np.rint(steps)) < 0.01).all() and steps.sum() < _REPEATS * len(values)
+    return values if even and _REPEATS * len(values) <= len(column) else values[:0]
 
 
 def novelty_risk(excesses: Floats) -> Floats:

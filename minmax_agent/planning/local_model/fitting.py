@@ -7,7 +7,7 @@ import numpy as np
 from minmax_agent.arrays import Floats, Ints
 from minmax_agent.models.fitted import FittedModel
 from minmax_agent.models.imitation import Imitation, imitate
-from minmax_agent.models.legality import find_legality
+from minmax_agent.models.legality import Legality, find_legality
 from minmax_agent.planning.local_model.nodes import first_nodes
 from minmax_agent.planning.local_model.policy import Policy, imitated
 from minmax_agent.planning.local_model.rollouts import Scores, score_policies
@@ -28,7 +28,7 @@ def fit_policy(model: FittedModel, objective: Objective, seed: int) -> Policy:
         return Policy(solve(graph, objective, np.eye(1), tolerance=1e-7), legality)
 
     folds = model.folds(seed)
-    imitation, accuracy = _tested_imitation(model, folds, seed)
+    imitation, accuracy = _tested_imitation(model, legality, folds, seed)
     if imitation is None:
         return Policy(plan(model, objective, legality, rng), legality).sharpened(model.ensemble)
 
@@ -69,7 +69,7 @@ def plan_wins(scores: Scores, accuracy: float, objective: Objective) -> bool:
     return bool(means[0] > 1e-9 - margins[0] and means[1] > 1e-9 + accuracy * margins[1])
 
 
-def _tested_imitation(model: FittedModel, folds: Ints, seed: int) -> tuple[Imitation | None, float]:
+def _tested_imitation(model: FittedModel, legality: Legality | None, folds: Ints, seed: int) -> tuple[Imitation | None, float]:
     """An imitation that has not seen fold 0, or none if chance foretells actions as well.
 
     Its accuracy runs from 0, by chance, to 1 if it foretells every held-out action.
@@ -77,6 +77,9 @@ def _tested_imitation(model: FittedModel, folds: Ints, seed: int) -> tuple[Imita
     allowed = model.batch.action_masks
     if allowed is None:
         allowed = np.ones((len(folds), model.action_count), dtype=bool)
+        # Rules that mostly leave one action are the logging policy, and no limits on it.
+        if legality and np.median((ruled := legality.by_rules(model.logged.points)).sum(axis=1)) > 1:
+            allowed = ruled
     imitations, hits = [], np.zeros(len(folds), dtype=bool)
     for fold in range(folds.max() + 1):
         tests = folds == fold

@@ -71,7 +71,7 @@ class Inventory(_Episodic):
 
     observation_space = spaces.Discrete(41)
 
-    def __init__(self, orders: int = 5) -> None:
+    def __init__(self, orders: int = 6) -> None:
         self.action_space = spaces.Discrete(orders)
 
     def start(self):
