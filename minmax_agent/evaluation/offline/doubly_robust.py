@@ -79,7 +79,7 @@ def _terms(
     assert batch.action_probabilities is not None
     lengths = np.minimum(rows_left(batch)[firsts], task.steps)
     values = _Values(simulator, target, model, batch.observations[firsts].astype(np.float64))
-    copies = _SAMPLES if target.samples and target.probe.probabilities is None else 1
+    copies = _SAMPLES if target.samples and not target.gives_probabilities else 1
     playing = target.actor(np.arange(copies * count), task.seed)
 
     def chances_at(time: int, live: Ints, states: Floats) -> Floats:

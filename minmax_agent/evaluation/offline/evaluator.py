@@ -130,5 +130,7 @@ class Evaluator:
             return None
         table = EvaluatedTable(task.horizon, self.lipschitz, task.gamma)
         table.tabulate(task.batch, target.act)
-        table.evaluation = self.evaluate(table, FeedbackTarget(table, task.batch))[0]
+        table.evaluation = self.evaluate(table, FeedbackTarget(table, task.batch, task.starts[0]))[
+            0
+        ]
         return table

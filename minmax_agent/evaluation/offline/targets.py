@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from minmax_agent.data.policies import Player
 from minmax_agent.evaluation.offline.masks import LoggedMasks
 from minmax_agent.evaluation.offline.task import EvaluationTask
 from minmax_agent.models.rollout import Actor
+
+_COPIES = 32
 
 
 class Target(Protocol):
@@ -50,6 +52,7 @@ class FeedbackTarget:
 
     policy: Any
     batch: Batch
+    start: Floats  # (d,) where it is probed
     masks: LoggedMasks | None = None
     deterministic: bool | None = None  # None draws from probabilities, but asks `predict` for none
 
@@ -75,21 +78,24 @@ class FeedbackTarget:
     @property
     def remembers(self) -> bool:
         """Whether `act` leaves out something that the policy carries from step to step."""
-        return self.probe.player.state is not None and not self.counts_steps
+        return self.probe.playing.player.state is not None and not self.counts_steps
 
     @property
     def samples(self) -> bool:
         asked = self.deterministic is False and not isinstance(self.policy, Agent)
-        return asked or self.probe.probabilities is not None
+        return asked or self.probe.varies or self.gives_probabilities
+
+    @property
+    def gives_probabilities(self) -> bool:
+        return self.probe.playing.probabilities is not None
 
     @cached_property
-    def probe(self) -> "Playing":
-        """Two steps at a logged state. They raise if the policy cannot be played."""
-        rows = np.zeros(1, dtype=np.int64)
+    def probe(self) -> "_Probe":
+        """A step of several copies at the start. It raises if the policy cannot be played."""
+        rows = np.arange(1 if isinstance(self.policy, Agent) else _COPIES)
         playing = self.actor(rows, 0)
-        for time in range(2):
-            playing(time, rows, self.batch.observations[rows].astype(np.float64))
-        return playing
+        actions = playing(0, rows, np.tile(self.start, (len(rows), 1)))
+        return _Probe(playing, not np.allclose(actions, actions[0], atol=1e-5))
 
     def shown_masks(self, states: Floats) -> Flags | None:
         refuses = isinstance(self.policy, Agent) and not self.policy.offers("q_values")
@@ -152,6 +158,11 @@ class Playing:
         return np.asarray((sums <= rng.random((len(self._states), 1))[rows] * sums[:, -1:]).sum(1))
 
 
+class _Probe(NamedTuple):
+    playing: Playing
+    varies: bool  # from copy to copy, as a function with random numbers of its own does
+
+
 @contextmanager
 def _seeded_torch(seed: int, wanted: bool) -> Iterator[None]:
     """Stable-Baselines3 and d3rlpy sample from torch's global generator, which is put back."""
@@ -201,7 +212,7 @@ def target_of(
                 f"horizon is {horizon}, but the sequence has {len(actions)} actions; leave it out."
             )
         return SequenceTarget(np.broadcast_to(actions, (len(task.starts), *actions.shape)))
-    target = FeedbackTarget(policy, batch, masks, deterministic)
+    target = FeedbackTarget(policy, batch, task.starts[0], masks, deterministic)
     commits = isinstance(policy, Agent) and policy.offers("sequence_prover") and not policy.replan
     if commits and horizon is not None and horizon <= policy.horizon:
         planned = policy.plan(target.observations(task.starts)).actions[:, :horizon]

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from minmax_agent.arguments import MAX_HORIZON
-from minmax_agent.arrays import Floats, Ints
+from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.claims.horizon import discounted_steps
 from minmax_agent.data.batch import Batch
 from minmax_agent.errors import OptionError
@@ -54,23 +54,38 @@ class EvaluationTask:
         The rewards weigh `once` if it ends after one step, and `always` if it never does.
         """
         always = self.weight_left(0) if always is None else always
-        (least, _), (most, _) = self._reward_limits
-        return min(least * once, least * always), max(most * once, most * always)
-
-    @property
-    def long_tails(self) -> tuple[bool, bool]:
-        """Whether the least and the greatest rewards thin out with no sign of a limit."""
-        return self._reward_limits[0][1], self._reward_limits[1][1]
+        (least, most), (least_last, most_last) = self._reward_ranges
+        return (
+            min(least_last * once, least * always + min(least_last - least, 0) * once),
+            max(most_last * once, most * always + max(most_last - most, 0) * once),
+        )
 
     @cached_property
-    def _reward_limits(self) -> list[tuple[float, bool]]:
+    def long_tails(self) -> tuple[bool, bool]:
+        """Whether the losses and the gains thin out with no sign of a limit."""
         rewards = np.sort(self.batch.rewards).astype(np.float64)
         if len(np.unique(rewards)) <= _FEW_REWARDS:
-            return [(rewards[0], False), (rewards[-1], False)]
-        tail, limits = max(math.ceil(_TAIL * len(rewards)), 4), list[tuple[float, bool]]()
-        for sign, side in ((-1, -rewards), (1, rewards[::-1])):
-            # A sample's extreme falls short of the limit by about the gap to its next values.
-            limit = 2 * side[0] - side[2]
-            long = side[0] - side[tail] > _LONG_TAIL * (rewards[-1] - rewards[0])
-            limits.append((sign * (limit if side[0] > 0 else min(limit, 0)), long and side[0] > 0))
-        return limits
+            return False, False
+        tail, wide = max(math.ceil(_TAIL * len(rewards)), 4), _LONG_TAIL * np.ptp(rewards)
+        low, high = (
+            side[0] > 0 and side[0] - side[tail] > wide for side in (-rewards, rewards[::-1])
+        )
+        return bool(low), bool(high)
+
+    @cached_property
+    def _reward_ranges(self) -> list[tuple[float, float]]:
+        """Of the steps that go on, and of those that end an episode, which often pay otherwise."""
+        rewards, ended = self.batch.rewards, self.batch.terminated
+        going_on = _range(rewards[~ended]) if not ended.all() else (0.0, 0.0)
+        if len(np.unique(rewards)) <= _FEW_REWARDS and ended.any():
+            return [going_on, _range(rewards[ended])]
+        return [going_on, _range(rewards)]
+
+
+def _range(rewards: Array) -> tuple[float, float]:
+    """A sample's extreme falls short of the limit by about the gap to its next values."""
+    values = np.sort(rewards).astype(np.float64)
+    if len(np.unique(values)) <= _FEW_REWARDS:
+        return values[0], values[-1]
+    low, high = 2 * values[0] - values[2], 2 * values[-1] - values[-3]
+    return max(low, 0) if values[0] >= 0 else low, min(high, 0) if values[-1] <= 0 else high

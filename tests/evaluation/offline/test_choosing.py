@@ -137,6 +137,14 @@ def test_a_noisy_sensor_is_named_and_nothing_is_called_safe():
     assert evaluate_offline(lambda x: 0, clean, horizon=5).supported
 
 
+def test_an_interval_stays_within_the_possible_returns():
+    # The lake pays 1 only as an episode ends, so no return passes 1, however long the horizon.
+    batch = collect(gym.make("FrozenLake-v1"), 1_500)
+    assert batch.rewards.max() == 1
+    found = evaluate_offline(lambda cell: 2 - (cell < 10), batch, 14, horizon=50)
+    assert 0 <= found.interval[0] < found.interval[1] == 1
+
+
 def test_box_actions_and_dict_observations_in_a_random_system():
     # x′ = (x + u)/2 + noise, which pays x′. Playing 1 from 0 earns 1/2 + 3/4 + 7/8.
     rng = np.random.default_rng(0)

@@ -251,7 +251,7 @@ def test_a_feedback_policys_table_has_the_proofs_that_it_lacks(seed, tmp_path):
 def test_a_policy_with_memory_or_chance_gets_no_table():
     system = RandomSystem(0, dynamics=0.7)
     batch, start = system.batch(300), system.states(1) / 2
-    for policy in Alternating(), lambda observation: [0.5, 0.5]:
+    for policy in Alternating(), lambda x: [0.5, 0.5], lambda x: system.rng.integers(2):
         found = evaluate_offline(policy, batch, start, horizon=4, lipschitz=system.lipschitz())
         assert (found.lower, found.upper, found.table) == (-math.inf, math.inf, None)
 
