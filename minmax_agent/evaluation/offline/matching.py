@@ -30,14 +30,15 @@ class Matched:
 
     def step(self, states: Floats, actions: Array, draws: Floats | None = None) -> Outcome:
         model = self._model
-        keys = self._keys(model, model.units.points(states), actions)
-        near = nearest(self._tree, keys, _NEIGHBOURS)[1]
+        points = model.units.points(states)
+        near = nearest(self._tree, self._keys(model, points, actions), _NEIGHBOURS)[1]
         # A pair that recurs brings all of its rows, so it may be the only neighbour.
         counts = self._counts[near]
         needed = np.cumsum(counts, axis=1) - counts < _NEIGHBOURS
         errors = (needed * self._sums[near]).sum(axis=1) / (needed * counts).sum(axis=1)
-        outcome = model.step(states, actions, draws)
-        return outcome._replace(rewards=outcome.rewards + errors)
+        # The model's own step corrects only glaring errors, which must not count twice.
+        rewards = model.units.reward * model.standard.means(points, actions)[1] + errors
+        return model.step(states, actions, draws)._replace(rewards=rewards)
 
     @staticmethod
     def _keys(model: FittedModel, points: Floats, actions: Array) -> Floats:

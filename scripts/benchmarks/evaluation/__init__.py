@@ -1,0 +1,120 @@
+"""Offline evaluation beside the truth: error, ranking, coverage and time of each method.
+
+`python -m benchmarks.evaluation --help`, in the scripts folder, has options for a part of it.
+"""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import spearmanr
+
+from benchmarks.evaluation.cases import Case, cases
+from benchmarks.measuring import table
+from minmax_agent import MinMaxAgent, evaluate_offline, rank_offline
+
+FIRST_SEED = 200
+HEADER = [
+    "Task",
+    "Method",
+    "Batches",
+    "Mean absolute error",
+    "Rank correlation",
+    "Supported",
+    "Of those, covered",
+    "Their median width",
+    "Differences covered",
+    "CPU seconds a policy",
+]
+
+
+def accuracy(case: Case, method: str, seeds: Sequence[int]) -> Sequence[object]:
+    """Coverage is for the default alone, as the other methods have no interval of their own."""
+    truths = np.array([case.truth(policy) for policy in case.policies])
+    errors, correlations, covered, widths, paired, spent = [], [], [], [], [], 0.0
+    for seed in seeds:
+        batch, starts, began = case.batch(seed), case.starts(), time.process_time()
+        ranking = rank_offline(
+            case.policies, batch, starts, horizon=case.horizon, method=method, seed=seed
+        )
+        spent += time.process_time() - began
+        estimates = np.array([ranking[i].estimate for i in range(len(truths))])
+        errors.append(np.abs(estimates - truths).mean())
+        correlations.append(spearmanr(estimates, truths).statistic)
+        for i in (i for i in ranking if ranking[i].supported):
+            covered.append(_holds(ranking[i].interval, truths[i]))
+            widths.append(np.ptp(ranking[i].interval) / abs(truths[i]))
+            if i != ranking.best and ranking[ranking.best].supported:
+                gap = truths[i] - truths[ranking.best]
+                paired.append(_holds(ranking.from_best[i].interval, gap))
+    count, intervals = len(seeds) * len(truths), [""] * 4
+    if method == "auto":
+        width = f"{np.median(widths):.1%}" if widths else ""
+        intervals = [f"{len(covered)} of {count}", _share(covered), width, _share(paired)]
+    name = "default" if method == "auto" else method
+    return (
+        case.name,
+        name,
+        len(seeds),
+        np.mean(errors),
+        np.mean(correlations),
+        *intervals,
+        spent / count,
+    )
+
+
+def own_batch(case: Case, seeds: Sequence[int]) -> Iterator[Sequence[object]]:
+    for seed in seeds:
+        batch = case.batch(seed)
+        agent = MinMaxAgent(seed=seed).fit(batch)
+        plain, crossed = (
+            evaluate_offline(agent, batch, horizon=case.horizon, seed=seed, cross_fit=choice)
+            for choice in (False, True)
+        )
+        low, high = crossed.interval
+        yield (
+            case.name,
+            case.truth(agent),
+            plain.estimate,
+            crossed.estimate,
+            f"{low:.3g} to {high:.3g}",
+        )
+
+
+def run(
+    names: Iterable[str] = (),
+    batches: int = 5,
+    methods: Iterable[str] = ("auto", "monte-carlo", "fqe"),
+    folder: Path | None = None,
+    agents: bool = True,
+) -> None:
+    """The slow baselines get the first batch alone."""
+    every, seeds = cases(folder), range(FIRST_SEED, FIRST_SEED + batches)
+    chosen = {name: every[name] for name in names or every}
+    rows = (
+        accuracy(case, method, seeds if method == "auto" else seeds[:1])
+        for case in chosen.values()
+        for method in methods
+        if method == "auto" or not case.batch(seeds[0]).continuous
+    )
+    table("Eight policies on each batch", HEADER, rows)
+    if agents:
+        table(
+            "The default agent on its own batch",
+            ["Task", "Truth", "Without cross-fitting", "Estimate", "Interval"],
+            (
+                r
+                for n in chosen
+                if n in ("bandit", "inventory")
+                for r in own_batch(chosen[n], seeds)
+            ),
+        )
+
+
+def _holds(interval: tuple[float, float], truth: float) -> bool:
+    return bool(interval[0] - 1e-9 <= truth <= interval[1] + 1e-9)
+
+
+def _share(flags: list[bool]) -> str:
+    return f"{np.mean(flags):.0%}" if flags else ""
