@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from benchmarks.measuring import table
-from benchmarks.tubes import SYSTEMS, true_return, uniform_batch
+from benchmarks.tubes import SYSTEMS, logged_batch, true_return, uniform_batch
 from minmax_agent import Batch, Lipschitz, MinMaxAgent
 from minmax_envs.cart import Cart
 from minmax_envs.system import System
@@ -67,16 +67,16 @@ def fit_and_play(system, horizon, batch):
     return lower, true_return(system, agent), seconds
 
 
-def tasks(seeds=range(100, 105)):
+def tasks(seeds=range(100, 103)):
     def rows():
         for name, make, horizon in SYSTEMS:
-            batches = (uniform_batch(make(), 10_000, seed) for seed in seeds)
-            found = [fit_and_play(make(), horizon, batch) for batch in batches]
-            least, most = np.min(found, axis=0), np.max(found, axis=0)
-            yield name, *(f"{least[k]:.2f} to {most[k]:.2f}" for k in (0, 1)), most[2]
+            for log, draw in (("uniform", uniform_batch), ("random episodes", logged_batch)):
+                found = [fit_and_play(make(), horizon, draw(make(), 10_000, k)) for k in seeds]
+                least, most = np.min(found, axis=0), np.max(found, axis=0)
+                yield name, log, *(f"{least[k]:.2f} to {most[k]:.2f}" for k in (0, 1)), most[2]
 
-    header = "System", "Proved", "Earned", "Estimate, fit and plan, s"
-    table("Estimated claims, from 10,000 uniform transitions", header, rows())
+    header = "System", "Log", "Proved", "Earned", "Estimate, fit and plan, s"
+    table("Estimated claims, from 10,000 transitions", header, rows())
 
 
 def failures(seeds=range(1_000, 1_200), horizon=10):
