@@ -15,6 +15,7 @@ from minmax_agent.claims.declared import Claims
 from minmax_agent.claims.polynomial import fit_polynomial
 from minmax_agent.claims.premises import Premises
 from minmax_agent.claims.smooth import SmoothSystem
+from minmax_agent.claims.step import TOLERATED
 from minmax_agent.data.grouping import evenly, sample
 from minmax_agent.errors import OptionError
 
@@ -23,7 +24,14 @@ _SUSPECTS = 8  # rows tested for each of the three reasons
 _FITTED = 600  # rows of the polynomial
 _SCREENED = 2_000  # rows at which its second derivatives are compared with the claim
 _NEIGHBOURS = 4_096  # rows offered to a test in a batch of many times as many
-_TAIL = 8.0  # standard deviations, which Gaussian noise passes in one draw of 10¹⁵
+
+# What a contradiction blames: by whether it is in the reward, and needs claims on slopes to show.
+_CLAIMS = {
+    (False, False): ["curvature"],
+    (True, False): ["reward_curvature"],
+    (False, True): ["slopes", "dynamics"],
+    (True, True): ["reward"],
+}
 
 
 class _Function(NamedTuple):
@@ -35,7 +43,8 @@ class _Function(NamedTuple):
     output: int
 
     def on(self, rows: Ints | slice, slopes: bool = True) -> Samples:
-        return self.samples.part(self.output, rows, slopes, _noise(self.premises, self.output))
+        noise = np.append(self.premises.step_with(TOLERATED).noise, 0.0)[self.output]
+        return self.samples.part(self.output, rows, slopes, noise)
 
     def refuted(self, rows: Ints, point: Floats, slopes: bool) -> bool:
         return bool(len(rows) and self.on(rows, slopes).enclose(point[None]).refuted.any())
@@ -52,15 +61,16 @@ class _Function(NamedTuple):
 
     def _contradiction(self, own: Samples, point: Floats, rows: Ints) -> OptionError:
         """Name as few rows as show it, and the claim that they contradict."""
-        alone = self.on(slice(None), slopes=False).enclose(point[None]).refuted.any()
-        slopes = self.premises.lipschitz.slopes is not None and not alone
+        slopes = not self.refuted(rows, point, slopes=False) and self.refuted(rows, point, True)
         for row in rows:
             if self.refuted(rows[rows != row], point, slopes):
                 rows = rows[rows != row]
         of_reward = self.output == self.premises.batch.width
-        name = "reward_curvature" if of_reward else "slopes" if slopes else "curvature"
-        claim, found = name if of_reward else f"{name}[{self.output}]", ""
-        if name != "slopes":
+        names = _CLAIMS[of_reward, slopes]
+        names = [name for name in names if name in self.premises.lipschitz.claims()]
+        by_row = {name: f"{name}[{self.output}]" for name in ("curvature", "slopes")}
+        claim, found = " or ".join(by_row.get(name, name) for name in names), ""
+        if not slopes:
             # The entry whose excess adds most to the remainders of these rows.
             bends, spans = _screen(own, rows)[1].max(axis=0), np.ptp(own.inputs[rows], axis=0)
             excess = (bends - own.curvature[0]) * spans * spans[:, None]
@@ -77,13 +87,13 @@ class _Function(NamedTuple):
             f"[{', '.join(f'{value:.4g}' for value in point)}], fit no {outcome} that keeps to "
             f"it{found}. Raise it, or declare a {error} if the log is noisy; "
             "Lipschitz.estimate proposes both.",
-            name,
+            *names,
             error,
         )
 
 
 def check_curvature(premises: Premises) -> None:
-    """Refuse curvature that the rows contradict, alone or together with `slopes`."""
+    """Refuse curvature that the rows contradict, alone or together with the claims on slopes."""
     claims, batch = premises.lipschitz, premises.batch
     functions = [*range(batch.width * bool(claims.curvature))]
     functions += [batch.width] * bool(claims.reward_curvature)
@@ -99,14 +109,6 @@ def check_curvature(premises: Premises) -> None:
         if samples is not None:
             for output in functions:
                 _Function(premises, samples, rows, output).check()
-
-
-def _noise(premises: Premises, output: int) -> float:
-    """How far the claimed noise can have moved a function's logged value."""
-    claims, width = premises.lipschitz, premises.batch.width
-    if claims.noise is None or output == width:
-        return 0.0
-    return float(_TAIL * (1 + claims.noise_tolerance) * np.full(width, claims.noise)[output])
 
 
 def _screen(samples: Samples, rows: Ints) -> tuple[Floats, Floats]:

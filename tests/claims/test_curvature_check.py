@@ -96,3 +96,5 @@ def test_slopes_are_checked_for_box_actions():
     check(parts, slopes=[[0, 0.5], [2, 0]])
     with pytest.raises(OptionError, match=r"contradict slopes\[1\]"):
         check(parts, slopes=[[0, 0.5], [1, 0]])
+    with pytest.raises(OptionError, match=r"contradict reward\. "):
+        check(parts, reward=1.0)
