@@ -28,7 +28,6 @@ from minmax_agent.runtime.memory import require_memory
 from minmax_agent.runtime.progress import track
 
 Environment: TypeAlias = gym.Env[Any, Any] | VectorEnv[Any, Any, Any]
-behaviour = Behaviour
 
 _BYTES_PER_STEP = 500  # Python's overhead on a step while it waits in a list
 

@@ -402,3 +402,30 @@ def test_a_row_of_totals_is_no_state():
     frame = {"state": ["a", "b", "Total"], "action": [0, 1, 1], "reward": [1, 2, 3]}
     with pytest.raises(ValueError, match="row 2, column 'state' holds 'Total'"):
         Batch.from_frame(frame, ends="terminated")
+
+
+def test_a_feature_of_the_state_is_no_next_state():
+    batch, frame = logged("FrozenLake8x8-v1")
+    frame |= {"row": batch.observations // 8 * 8, "value": 20 * np.sin(batch.observations / 20)}
+    assert Batch.from_frame(frame).roles["unused"] == ("row", "value")
+    frame = pick(frame, "terminated")
+    frame["then"] = batch.next_observations
+    for rows in (np.argsort(batch.observations[:, 0]), np.arange(0, 400, 3)):
+        with pytest.raises(OptionError, match="'then', which could hold the next state"):
+            Batch.from_frame(rows_of(frame, rows))
+
+
+def test_a_column_that_changes_only_at_time_limits_names_no_episodes():
+    frame, system, _ = drifting(6, 12)
+    assert len(Batch.from_frame(frame | {"phase": system // 3}, time_limit=12)) == 66
+
+
+@pytest.mark.parametrize("key", ["s", "a"])
+def test_a_next_state_is_asked_about_in_a_long_sorted_table(tmp_path, key):
+    rng = np.random.default_rng(0)
+    s, a = rng.integers(10, size=9000), rng.integers(2, size=9000)
+    after = np.clip(s + rng.integers(-1, 2, 9000) + 2 * a - 1, 0, 9)
+    rows = np.column_stack([s, a, s == 9, after])[np.lexsort((a, s) if key == "s" else (s, a))]
+    np.savetxt(tmp_path / "log.csv", rows, "%d", ",", header="s,a,r,sp", comments="")
+    with pytest.raises(OptionError, match="'sp', which could hold the next state"):
+        read_batch(tmp_path / "log.csv", ends="truncated")

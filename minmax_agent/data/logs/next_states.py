@@ -29,6 +29,8 @@ def check_next_states(
     spare = [(name, c) for name, head in narrow.items() for c in head.reshape(count, -1).T]
     if not coordinates or len(spare) < len(coordinates):
         return
+    if len(coordinates) == 1 and actions[0].size == 1:
+        spare = [(n, c) for n, c in spare if not _is_feature(coordinates[0], actions[:count], c)]
     neighbours = _neighbours([*coordinates, *actions[:count].reshape(count, -1).T])
     found: dict[int, str] = {}
     for own, state in enumerate(coordinates):
@@ -50,6 +52,23 @@ def check_next_states(
         "columns={'next_observations': []} to take each next state from the row below.",
         "columns",
     )
+
+
+def _is_feature(state: Array, actions: Array, column: Array) -> bool:
+    """Whether rows are in time order, and `column` follows from the state whatever the action."""
+    if len(state) < FEW or "U" in (state.dtype.kind, column.dtype.kind) or not np.ptp(column) > 0:
+        return False
+    below = np.append(state[1:], np.nan)
+    own = _unlikeness(below, state)
+    if not own < 0.8 or not _unlikeness(below, column) > own / 2:
+        return False
+    order = np.argsort(state, kind="stable")
+    switched = actions.ravel()[order[1:]] != actions.ravel()[order[:-1]]
+    changes = np.abs(np.diff(column[order]))
+    if not 0.1 < switched.mean() < 0.9:
+        return False
+    across, within = (np.quantile(changes[rows], 0.6) for rows in (switched, ~switched))
+    return bool(across <= 2 * within and changes.mean() < 0.2 * column.std())
 
 
 def _copies(column: Array, state: Array) -> bool:
@@ -112,6 +131,7 @@ def _roughness(series: Floats, neighbours: Array) -> float:
 
 
 def _unlikeness(series: Floats, state: Array) -> float:
-    """One minus the size of their correlation."""
+    """One minus the size of their correlation; NaN if one is constant."""
     both = np.isfinite(series + state)
-    return 1 - abs(float(np.corrcoef(series[both], state[both])[0, 1]))
+    with np.errstate(invalid="ignore", divide="ignore"):
+        return 1 - abs(float(np.corrcoef(series[both], state[both])[0, 1]))

@@ -44,6 +44,8 @@ def check_unused(log: Log, table: Table, options: ReadOptions) -> None:
     if not options.names("next_observations"):
         states = [_parsed(table.values[i][:HEAD], table) for i in table.roles["observations"]]
         check_next_states(table.source, [s for s in states if s is not None], log.actions, heads)
+        if heads and _is_sorted(log):
+            _check_shuffled(log, table)
     if log.episodes is not None or log.streams is not None or options.names("episode"):
         return
     if not options.names("stream"):
@@ -53,6 +55,28 @@ def check_unused(log: Log, table: Table, options: ReadOptions) -> None:
         _check_episode_keys(log, singles, table, options.time_limit)
         if not options.time_limit and not options.names("step"):
             _check_counters(log, singles)
+
+
+def _is_sorted(log: Log) -> bool:
+    """Whether rows come in the order of their states, or of their actions, and so not of time."""
+    firsts = (rows.reshape(len(log), -1)[:, 0] for rows in (log.observations, log.actions))
+    return len(log) >= FEW and any(
+        c[0] != c[-1] and (c[1:] >= c[:-1]).all() and (c[1:] == c[:-1]).mean() >= 0.4
+        for c in firsts
+    )
+
+
+def _check_shuffled(log: Log, table: Table) -> None:
+    """Look for next states in rows drawn from the whole table, since its first are all alike."""
+    rows = np.random.default_rng(0).permutation(len(log))[:HEAD]
+    drawn = {}
+    for index in (*table.roles["observations"], *table.heads):
+        whole = table.values[index] if index in table.values else table.spare(index, "observations")
+        if whole is not None and (found := _parsed(whole[rows], table)) is not None:
+            drawn[index] = found
+    states = [drawn[i] for i in table.roles["observations"] if i in drawn]
+    others = {table.names[i]: drawn[i] for i in table.heads if i in drawn}
+    check_next_states(table.source, states, log.actions[rows], others)
 
 
 def with_unused_flags(log: Log, table: Table, options: ReadOptions) -> Log:
@@ -196,7 +220,7 @@ def _check_episode_keys(
         )
         if whole is None or (lasts := _key_changes(cells.keys(whole.ravel()))) is None:
             continue
-        explained = ended[lasts] | (np.diff(lasts, prepend=-1) == time_limit)
+        explained = ended[lasts] | (ages(ended)[lasts] % (time_limit or len(log)) == 0)
         if not explained.all() and ended[lasts].sum() == ended[:-1].sum():
             raise _question(log, name, "may name the episodes", "episode")
 
