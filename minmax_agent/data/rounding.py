@@ -9,7 +9,7 @@ from minmax_agent.data import grouping
 
 _SAMPLE = 400  # values that show a column's finest format
 _TESTED = 4_000  # values among which a coarser format is sought, at each number of decimals
-_SIGNIFICANT = 7  # standard deviations
+_SIGNIFICANT = 5.9  # standard deviations
 SINGLE = float(np.finfo(np.float32).eps)
 _HALF = float(np.finfo(np.float16).eps)
 _SINGLE_DIGITS = range(6, 10)  # how many it takes to print a float32
@@ -143,15 +143,16 @@ def _coarser_unit(column: Array, finest: int, slack: float) -> float:
         return 0.0
     values, unit = column[have(column, finest)], 0.0
     values = values[values != np.rint(values)]
+    least = min(_SEVERAL, max(4, len(column) // 3))  # fewer may be constants, such as limits
     for decimals in range(finest - 1, 0, -1):
-        if len(values) < _SEVERAL:
+        if len(values) < least:
             break
         distinct, counts = np.unique(grouping.sample(values, _TESTED), return_counts=True)
         short, weights = have(distinct, decimals), 1 + np.log(counts)  # so no value decides alone
         endings = np.unique(np.rint(np.abs(distinct[~short]) * 10.0 ** (decimals + 1)) % 10)
         chance = 1 / (1 + len(endings)) if (~short).sum() >= _SEVERAL else 0.1
         excess = weights @ (short - chance) / np.sqrt(chance * (1 - chance) * weights @ weights)
-        if short.sum() >= _SEVERAL and excess > _SIGNIFICANT:
+        if short.sum() >= least and excess > _SIGNIFICANT:
             unit = 10.0**-decimals
         values = values[have(values, decimals)]
     return unit

@@ -59,6 +59,11 @@ def test_a_few_coarse_rows_count_wherever_they_are(rows, finer):
     assert column_rounding(values)[0] == 0.005
 
 
+def test_two_formats_show_in_a_dozen_rows():
+    first, second = np.random.default_rng(0).normal(size=(2, 6))
+    assert column_rounding(np.append(first.round(6), second.round(2)))[0] == 0.005
+
+
 def test_formats_one_decimal_apart_are_told_from_one_format():
     for seed in range(40):
         rng = np.random.default_rng(seed)
