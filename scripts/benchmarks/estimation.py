@@ -61,7 +61,10 @@ def logged(system, count, length, seed):
 def fit_and_play(system, horizon, batch):
     """What estimated claims prove, what that policy earns, and the seconds before it can play."""
     start = time.perf_counter()
-    agent = MinMaxAgent(horizon, Lipschitz.estimate(batch)).fit(batch)
+    claims = Lipschitz.estimate(batch)
+    if not (claims.curvature and claims.reward_curvature):
+        return -np.inf, 0.0, time.perf_counter() - start
+    agent = MinMaxAgent(horizon, claims).fit(batch)
     lower = agent.plan(system.start).lower
     seconds = time.perf_counter() - start
     return lower, true_return(system, agent), seconds

@@ -152,6 +152,7 @@ def test_gaussian_noise_in_the_process_is_told_from_other_noise(length):
     assert claims.noise_tolerance < 0.1
     assert claims.state_error == 0
     assert claims.curvature[1][0][0] >= 0.2
+    assert claims.curvature[1][1][1] == 0
     for batch, cause in (
         (balance(sensors=0.02, length=length), "sensors"),
         (balance(process=0.02, length=length, law="laplace"), "not Gaussian"),

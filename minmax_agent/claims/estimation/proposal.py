@@ -141,6 +141,12 @@ class Proposal:
         units, hidden = varies / seen.half, self.hidden[:, None]
         slopes = (seen.slopes + _HIDDEN_SLOPE * hidden * units)[:, :width]
         bends = seen.bends + _HIDDEN_BEND * hidden[..., None] * units * units[:, None]
+        if "noise" in self.claims:
+            # Averages over bins gain most from straight inputs, and a bend too slight to be seen in
+            # the whole log moves them by less than their confidence radius.
+            units_bent = units * seen.bends.any(axis=(0, 1))
+            least = _HIDDEN_BEND * hidden[:-1, :, None] * units_bent * units_bent[:, None]
+            bends[:-1] = np.maximum(seen.bends[:-1], least)
         unseen = _HIDDEN_SLOPE * hidden * units[:width] * scale
         stretch = norms(np.eye(width) + seen.drifts, scale).max()
         # The margin multiplies the change over a step: standing still needs none.
