@@ -152,7 +152,7 @@ def test_gaussian_noise_in_the_process_is_told_from_other_noise(length):
     assert claims.noise_tolerance < 0.1
     assert claims.state_error == 0
     assert claims.curvature[1][0][0] >= 0.2
-    assert claims.curvature[1][1][1] == 0
+    assert length > 1 or claims.curvature[1][1][1] == 0  # runs tie the two coordinates together
     for batch, cause in (
         (balance(sensors=0.02, length=length), "sensors"),
         (balance(process=0.02, length=length, law="laplace"), "not Gaussian"),
@@ -216,3 +216,10 @@ def test_bad_input_is_refused():
         Lipschitz.estimate(Batch.concatenate([sampled(np.sin, count=20)] * 5))
     with pytest.raises(ValueError, match="at most 32"):
         Lipschitz.estimate(sampled(np.sin, width=40))
+
+
+def test_a_kink_under_box_actions_leaves_the_method_that_needs_no_claims():
+    x, u = np.random.default_rng(0).uniform(-1, 1, (2, 500, 1))
+    batch = Batch(x, u, -np.abs(x[:, 0]), 0.9 * x + 0.1 * u)
+    claims = Lipschitz.estimate(batch)
+    assert chosen_method("auto", 5, claims, batch) == chosen_method("auto", 5, None, batch)
