@@ -21,7 +21,7 @@ from minmax_agent.runtime.threads import run_each
 
 ROW_SHARE = 0.1  # of the risk, for the bound on each row's noise; the bins take the rest
 
-_USEFUL = 0.03  # of the rows: a claim and a level are kept if they are the tightest for as many
+_USEFUL = 0.01  # of the rows: a claim and a level are kept if they are the tightest for as many
 _NEAREST = 4  # affine fits of each level that are tried at a point
 
 
@@ -43,7 +43,7 @@ class Fits(NamedTuple):
     def enclosures(self, points: Floats) -> list[Enclosure]:
         """Several proofs about the one function around (q, d) points."""
         tree = build_tree(self.found.centres * self.densities)
-        chosen = tree.order[nearest(tree, points * self.densities, _NEAREST)[1]]
+        chosen = nearest(tree, points * self.densities, _NEAREST)[1]
         return [self.found.enclose(column, points, self.curvature) for column in chosen.T]
 
 
