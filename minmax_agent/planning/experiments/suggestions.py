@@ -72,7 +72,7 @@ def _visited(
     if wanted and hasattr(planner, "act"):
         copies = -(-max(wanted // steps, _FEWEST_ROLLOUTS) // len(starts))
         actor: Actor = closed_loop(planner.act, problem.horizon)
-        return visits(problem, model, coverage, actor, starts.repeat(copies, axis=0), steps, rng)
+        return visits(problem, model, coverage, actor, starts.repeat(copies, axis=0), steps, rng, planner.lower)
 
     def play(time: int, rows: Ints, states: Floats) -> Array:
         everywhere = starts.copy()

@@ -15,6 +15,7 @@ _OTHER_ACTIONS = 0.3  # the share of the candidates that try another action
 _OTHER_WEIGHT = 0.5
 _NEIGHBOURS = 8  # that measure how often a place is visited
 _PUSH = 1.0
+_TRIES = 1
 _PERSIST = 0.7
 _SCATTER = 0.5
 _POWER = 1.0
@@ -28,6 +29,7 @@ def visits(
     starts: Floats,
     steps: int,
     rng: np.random.Generator | None = None,
+    floors=None,
 ) -> Pairs:
     """Roll `actor` out from each start, and weight its steps by their discount.
 
@@ -50,11 +52,12 @@ def visits(
         outcome = model.step(states, choices, rng and rng.random(len(rows)))
         moved = outcome.next_states
         if rng is not None and claims:
-            fresh = rng.normal(size=(2, *states.shape))
-            directions[rows] = _PERSIST * directions[rows] + (1 - _PERSIST**2) ** 0.5 * fresh[0]
-            lengths = strengths[rows] * coverage.gaps(states, choices)[:, None] / width**0.5
-            moved = moved + lengths * directions[rows] * coverage.scale[:width]
-            moved += np.asarray(claims.noise or 0.0) * fresh[1]
+            fresh = rng.normal(size=(_TRIES, *states.shape))
+            tried = _PERSIST * directions[rows] + (1 - _PERSIST**2) ** 0.5 * fresh
+            lengths = strengths[rows] * coverage.gaps(states, choices)[:, None]
+            ends = moved + lengths * tried / np.linalg.norm(tried, axis=2, keepdims=True) * coverage.scale[:width]
+            worst = floors(ends.reshape(-1, width)).reshape(_TRIES, -1).argmin(axis=0), np.arange(len(rows))
+            moved, directions[rows] = ends[worst], tried[worst]
         inside = ((low <= moved) & (moved <= high)).all(axis=1)
         return outcome._replace(next_states=moved, ends=np.where(inside, outcome.ends, 1.0))
 
