@@ -11,6 +11,9 @@ MAX_WIDTH = 64  # coordinates that vary
 
 _GRID = 2.0**24  # rounding to it erases the last bits, in which a change of units shows
 _FARTHEST = 1e19  # beyond any integer label, and with powers that stay finite
+# How much likelier, in nats a row, a coordinate must be as log-normal than as normal to count as
+# logarithmic. Uniform values score −0.24, exponential ones 0.33.
+_SKEWED = 0.4
 
 
 class Transitions(NamedTuple):
@@ -27,21 +30,30 @@ class Transitions(NamedTuple):
 
 
 class Units(NamedTuple):
-    """A *point* is a state's varying coordinates, centred and divided by their spread."""
+    """A *point* is a state's varying coordinates, centred and divided by their spread.
+
+    A positive coordinate that spans decades, as populations do, is first replaced by
+    asinh(x / knee): its logarithm, carried on smoothly through 0.
+    """
 
     columns: Ints
     centre: Floats
     spread: Floats
     reward: float  # one standard unit of reward
+    knees: Floats | None = None  # 0 for a coordinate that stays linear; None if all do
 
     def points(self, states: Array) -> Floats:
-        steps = np.rint((states.take(self.columns, axis=1) - self.centre) / self.spread * _GRID)
+        values = _warped(states.take(self.columns, axis=1), self.knees)
+        steps = np.rint((values - self.centre) / self.spread * _GRID)
         points: Floats = np.minimum(np.maximum(steps / _GRID, -_FARTHEST), _FARTHEST)
         return points
 
     def states(self, points: Floats) -> Floats:
         """The inverse of `points`: the user's values in `columns`."""
-        return self.centre + self.spread * points
+        values = self.centre + self.spread * points
+        if self.knees is None:
+            return values
+        return np.where(self.knees > 0, self.knees * np.sinh(np.clip(values, -200, 200)), values)
 
     def rewards(self, rewards: Array) -> Floats:
         """Rounded as points are, but relatively: one great reward must not erase the rest."""
@@ -61,10 +73,13 @@ def is_discrete(batch: Batch) -> bool:
     return batch.observation_shape == ()
 
 
-def standard_units(batch: Batch, columns: Ints | None = None, ordered: bool = False) -> Units:
+def standard_units(
+    batch: Batch, columns: Ints | None = None, ordered: bool = False, linear: bool = False
+) -> Units:
     """The units of `batch`, over the coordinates that vary, or over those of them in `columns`.
 
-    The labels of a `Discrete` state are scaled as numbers only if they are `ordered`.
+    The labels of a `Discrete` state are scaled as numbers only if they are `ordered`. With
+    `linear`, no coordinate is logarithmic.
     """
     reward = float(np.abs(batch.rewards).mean(dtype=np.float64)) or 1.0
     varying = np.flatnonzero(_varies(batch.observations))
@@ -80,11 +95,32 @@ def standard_units(batch: Batch, columns: Ints | None = None, ordered: bool = Fa
         centre = batch.observations[0, :1].astype(np.float64)
         return Units(np.array([0]), centre, np.ones(1), reward)
     states = batch.observations[:, columns]
+    knees = None if linear else _knees(states, ~batch.discrete_coordinates[columns])
+    states = _warped(states, knees)
     # A few wild values must not squeeze all the others together.
     tame = np.clip(states, *np.quantile(states, [0.001, 0.999], axis=0, method="nearest"))
     states = np.where(_varies(tame), tame, states).astype(np.float64)
     extent = np.ptp(states, axis=0)
-    return Units(columns, states.mean(axis=0), (states / extent).std(axis=0) * extent, reward)
+    spread = (states / extent).std(axis=0) * extent
+    return Units(columns, states.mean(axis=0), spread, reward, knees)
+
+
+def _knees(states: Array, quantities: Flags) -> Floats | None:
+    """(d,) about the least value of each coordinate that is logarithmic, and 0 for the others."""
+    knees = np.zeros(states.shape[1])
+    for column in np.flatnonzero(quantities & (states.min(axis=0) >= 0)):
+        values = states[:, column].astype(np.float64)
+        low, high = np.quantile(values, [0.001, 0.999], method="nearest")
+        if 0 < low < high:
+            logs = np.log(values := np.clip(values, low, high) / high)
+            knees[column] = low * (np.log(values.std() / logs.std()) - logs.mean() > _SKEWED)
+    return knees if knees.any() else None
+
+
+def _warped(states: Array, knees: Floats | None) -> Array:
+    if knees is None:
+        return states
+    return np.where(knees > 0, np.arcsinh(states / np.where(knees > 0, knees, 1.0)), states)
 
 
 def _varies(states: Array) -> Flags:

@@ -51,7 +51,7 @@ def from_arrays(
         columns = stored(arrays, "columns", (None,), batch.width)
         explained = stored(arrays, "explained", (3,))
     learned = "ensemble" in arrays or "dynamics" in arrays
-    units = standard_units(batch, columns, ordered=learned)
+    units = standard_units(batch, columns, ordered=learned, linear=columns is None)
     width, actions, stages = len(units.columns), len(batch.labels), objective.stages()
 
     nodes = stored(arrays, "nodes", (None, width))
