@@ -11,6 +11,7 @@ import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data.grouping import by_action, sample
+from minmax_agent.data.policies import draw
 from minmax_agent.geometry.farthest import farthest_points
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import build_tree
@@ -65,11 +66,16 @@ class Coverage:
             gaps[own] = nearest(self._groups[group][1], points[own], rank)[0][:, -1]
         return gaps
 
-    def allowed(self, states: Floats) -> Flags:
-        """(n, m) the actions that the log's masks allow at the nearest logged state."""
+    def gaps_by_action(self, states: Floats) -> Floats:
+        """(n, m) the gap of each of finitely many actions."""
+        points = states / self.scale
+        return np.hstack([nearest(tree, points, 1)[0] for _, tree in self._groups.values()])
+
+    def any_actions(self, states: Floats, rng: np.random.Generator) -> Ints:
+        """(n,) random actions, among those that the log's masks allow at the nearest state."""
         masks = self.batch.action_masks
         if masks is None:
-            return np.ones((len(states), len(self._groups)), dtype=bool)
+            return rng.integers(len(self._groups), size=len(states))
         least, found = np.full(len(states), np.inf), np.zeros(len(states), dtype=np.int64)
         for rows, tree in self._groups.values():
             distances, places = (part[:, 0] for part in nearest(tree, states / self.scale, 1))
@@ -77,7 +83,7 @@ class Coverage:
                 np.minimum(least, distances),
                 np.where(distances < least, rows[places], found),
             )
-        return masks[found]
+        return draw(masks[found], rng)
 
     def points(self, pairs: Pairs) -> Floats:
         """Pairs in units of `scale`. Those of different actions lie out of reach."""
