@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from minmax_agent.agents.agent import Agent
+from minmax_agent.agents.explorer import Explorer
 from minmax_agent.agents.methods import chosen_method, planner_of
 from minmax_agent.agents.suggestions import suggestions
 from minmax_agent.arguments import as_numbers, check_box, check_count, check_size, precision_of
@@ -128,6 +129,13 @@ class MinMaxAgent(Agent):
         (low, high) of states, or of states followed by `Box` actions.
         """
         return suggestions(self.fitted, start, count, allowed)
+
+    def explorer(self, seed: int | None = None) -> Explorer:
+        """A policy for `collect(env, steps, policy=...)`, optimistic where this one is cautious.
+
+        It is for systems whose state cannot be set. It takes risks, and nothing is proved of it.
+        """
+        return Explorer(self, seed)
 
     def distance_to_data(self, observations: ArrayLike) -> Any:
         """How far each observation lies from the batch, if nothing is claimed: a float, or (n,)."""

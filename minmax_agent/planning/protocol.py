@@ -135,7 +135,7 @@ class Planner(ABC):
     whatever the class.
 
     To choose what to log next it may offer `model`, the one-step `Model` that it plans in, and
-    `optimist()`, which gives a function like `act` that seeks what `act` avoids.
+    `optimist()`, which gives a function like `q_values` that is hopeful about the unknown.
     """
 
     claims: ClassVar[Requirements | None] = None  # None if it proves nothing

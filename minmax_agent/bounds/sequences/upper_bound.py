@@ -92,6 +92,12 @@ class Ceiling:
             ceilings[~self._containment.holds(starts, errors)] = self._trivial
         return ceilings
 
+    def by_action(self, states: Floats) -> Floats:
+        """(n, m) each first action's term of U over the whole horizon, before any cap. No proof."""
+        if not self._cones:
+            return np.zeros((len(states), len(self._premises.labels)))
+        return -self._negated([Sweep(self._premises.scaled(states))] * len(self._cones))[0].T
+
     def _raise(self, stage: Stage, later: Floats) -> None:
         """Set the cones of −U_N from −U_{N−1} at the next states, listed group after group."""
         self._slope = stage.slope

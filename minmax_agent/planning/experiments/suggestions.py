@@ -14,7 +14,13 @@ from minmax_agent.models.protocol import Model
 from minmax_agent.models.rollout import closed_loop, in_model, rollout_length
 from minmax_agent.planning.experiments.coverage import Coverage, Pairs
 from minmax_agent.planning.experiments.frontier import can_lower_ceiling, frontier
-from minmax_agent.planning.experiments.visits import adversary, scattered, surroundings, visits, within
+from minmax_agent.planning.experiments.visits import (
+    adversary,
+    scattered,
+    surroundings,
+    visits,
+    within,
+)
 from minmax_agent.planning.protocol import ClosedLoop, Planner, Problem
 
 _LONGEST = 1000  # steps of a roll-out

@@ -1,6 +1,6 @@
 """The planner that the agent calls. It converts between the user's units and standard ones."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from minmax_agent.models.choice import Choice, choose_model
 from minmax_agent.models.rollout import closed_loop, forecast_actions, rollout_length
 from minmax_agent.models.units import is_discrete, standard_units
 from minmax_agent.planning.local_model.fitting import fit_policy
+from minmax_agent.planning.local_model.optimism import optimistic_values
 from minmax_agent.planning.local_model.policy import Policy
 from minmax_agent.planning.local_model.rollouts import cautious_scores
 from minmax_agent.planning.local_model.saving import from_arrays, to_arrays
@@ -75,6 +76,10 @@ class LocalModel(Valuing):
 
     def q_values(self, states: Floats, steps_left: Ints | None) -> Floats:
         return self._units.reward * self._policy.q_values(self._units.points(states), steps_left)
+
+    def optimist(self) -> Callable[[Floats, Ints | None], Floats]:
+        policy = optimistic_values(self.model, self._objective, self._policy, self._problem.seed)
+        return lambda states, steps_left: policy.q_values(self._units.points(states), steps_left)
 
     def estimate(self, states: Floats) -> Floats:
         """Rollouts in the model are sharper than the table, except where that is exact."""
