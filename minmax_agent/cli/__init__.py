@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import typer
 
-from minmax_agent.cli import agents, logs, studies
+from minmax_agent.cli import agents, logs, studies, suggestions
 from minmax_agent.cli.options import translating
 
 _COMMANDS = (
@@ -15,6 +15,7 @@ _COMMANDS = (
     logs.inspect,
     agents.fit,
     agents.plan,
+    suggestions.suggest,
     studies.bound,
     agents.run,
     studies.evaluate,

@@ -25,6 +25,9 @@ def fit(
     read: Callable[[], "Batch"],
     output: options.Output,
     claims_of: claims.ClaimsOf | None,
+    add: Annotated[
+        list[str] | None, option("A filled-in table of `suggest`. Repeat it for more.", "FILE")
+    ] = None,
     method: Annotated[str, option(f"One of {METHODS}.", "NAME")] = "auto",
     horizon: options.Horizon = None,
     gamma: options.Gamma = None,
@@ -63,7 +66,8 @@ def fit(
     given = {name: value for name, value in settings.items() if value is not None}
     if method == "fqi" and (claims_of or given):
         raise ValueError("FQI takes no constants and makes no plan; leave those options out.")
-    batch, start = read(), time.perf_counter()
+    batch = _with_tables(read(), add or [])
+    start = time.perf_counter()
     lipschitz = claims_of(batch) if claims_of else None
     agent = new_agent(method, horizon, gamma, lipschitz, seed, **given)
     agent.fit(batch)
@@ -83,6 +87,13 @@ def fit(
     lines = [f"Fitted {agent.method} on {batch!r} in {seconds:.2f} s; saved {output}"]
     lines += [facts(found.items())] if (found := agent.findings()) else []
     show(result, "\n".join(lines), as_json)
+
+
+def _with_tables(batch: "Batch", paths: list[str]) -> "Batch":
+    from minmax_agent.data.readers import read_batch
+
+    spaces = {"observation_space": batch.observation_space, "action_space": batch.action_space}
+    return sum((read_batch(path, **spaces) for path in paths), batch)
 
 
 def plan(

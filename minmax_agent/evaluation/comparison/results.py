@@ -11,12 +11,10 @@ import numpy as np
 from minmax_agent.arrays import Array, Floats
 from minmax_agent.runtime.digits import rounded_down
 from minmax_agent.runtime.files import PathLike, atomic_write
-from minmax_agent.runtime.text import aligned
+from minmax_agent.runtime.text import aligned, as_text_cell
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,14 +75,13 @@ class Comparison:
         return [run for run in self.runs if run.error is not None]
 
     def to_csv(self, path: PathLike) -> None:
-        """Write `rows`. A name that a spreadsheet would run as a formula gains an apostrophe."""
+        """Write `rows`. A name that a spreadsheet would run or convert gains an apostrophe."""
         rows = self.rows
         with atomic_write(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
             writer = csv.DictWriter(file, rows[0])
             writer.writeheader()
             for row in rows:
-                guard = "'" if row["agent"].startswith(_FORMULA_STARTS) else ""
-                writer.writerow(row | {"agent": guard + row["agent"]})
+                writer.writerow(row | {"agent": as_text_cell(row["agent"])})
 
     def plot(self, path: PathLike | None = None) -> "Figure":
         """Return the learning curves, and save them at `path` if one is given."""

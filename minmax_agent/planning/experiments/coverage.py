@@ -57,7 +57,7 @@ class Coverage:
             for group, rows in by_action(self._groups_of(choices))
         }
         rounding = float(np.linalg.norm(batch.rounding.states / self.scale[: batch.width]))
-        self.resolution = rounding + (batch.precision[0] + 1e-13) * np.abs(points).max()
+        self.resolution = rounding + (batch.precision[0] + 1e-11) * np.abs(points).max()
 
     def gaps(self, states: Floats, choices: Array, rank: int = 1) -> Floats:
         """(n,) the gap of each pair, or its distance to the logged pair of that `rank`."""
