@@ -42,7 +42,7 @@ def true_curvatures(system, scale):
     }
 
 
-def random_task(seed, transitions=400, memory_budget=6e5):
+def random_task(seed, transitions=400, memory_budget=6e5, noisy=False):
     rng = np.random.default_rng([seed, 1])
     width, actions = rng.choice([1, 2, 2, 3]), rng.integers(1, 4)
     system = RandomSystem(seed, width, actions, rng.uniform(0.3, 1.5), rng.uniform(0, 2))
@@ -59,6 +59,10 @@ def random_task(seed, transitions=400, memory_budget=6e5):
 
     states, chosen = system.states(transitions), np.arange(transitions) % actions
     next_states, rewards = system.transition(states, chosen)
+    if noisy:
+        noise = np.append(0.05, rng.choice([0, 1e-4, 0.02, 0.1], width - 1))
+        claims |= {"noise": noise * scale, "noise_tolerance": rng.choice([0, 0.1])}
+        next_states += noise * rng.standard_normal(next_states.shape)
     ended = np.zeros(transitions, dtype=bool)
     if survival or rng.random() < 0.3:
         low, high = -rng.uniform(0.3, 1.2, width), rng.choice([0.4, 0.9, np.inf], width)
@@ -122,6 +126,8 @@ def attacked_returns(task, planner, starts, proved, sign=1):
         left = None if horizon is None else np.full(count, horizon - step)
         states, rewards = task.transition(states, planner.act(seen, left))
         totals += gamma**step * (rewards - sign * lipschitz.reward_error) * alive
+        if lipschitz.noise:
+            states = states + lipschitz.noise * task.system.rng.standard_normal(states.shape)
         seen = states
         if lipschitz.state_error:
             pushes = errors()

@@ -1,13 +1,18 @@
+import json
+
 import numpy as np
 import pytest
 
 from minmax_agent import Batch, Lipschitz, MinMaxAgent, bound_return, load_agent
+from minmax_agent.bounds.cells.steps import cell_steps
 from minmax_agent.claims.noise import means, regression
 from minmax_agent.errors import OptionError
-from minmax_agent.planning.feedback import certify
+from minmax_agent.planning.feedback import Feedback, certify
 from minmax_agent.planning.protocol import Problem
 from minmax_envs.balance import Balance
+from tests.adversary import attacked_returns, random_task, violations
 from tests.noisy import NoisyLine, bound_fails
+from tests.shell import minmax
 
 STARTS = np.linspace(-0.3, 0.3, 7)
 
@@ -48,6 +53,21 @@ def test_long_returns_and_survival_are_floors_close_to_the_truth(horizon, gamma,
     else:
         assert (plan.survival_chance <= truth[1]).all()
         assert horizon != 20 or (plan.survival_chance > truth[1] - 0.2).all()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_every_mix_of_claims_holds_the_mean_next_state_and_the_mean_return(seed):
+    task, rng = random_task(seed, 1500, noisy=True), np.random.default_rng(seed)
+    planner = Feedback.fit(task.problem)
+    grid, steps = planner.grid, cell_steps(task.problem.premises(), planner.grid)
+    low, high = grid.corners(grid.unravel(np.arange(grid.size)))
+    moved, _ = task.transition(np.where(rng.random(low.shape) < 0.5, low, high), [0] * grid.size)
+    places = steps.smoothing.means.places(moved)
+    assert ((steps.boxes[:, 0, 0] <= places) & (places <= steps.boxes[:, 0, 1])).all()
+
+    starts = rng.uniform(grid.low, grid.high, (5, len(grid.low)))
+    returns = attacked_returns(task, planner, starts.repeat(40, 0), planner.lower).reshape(5, 40)
+    assert violations(planner.lower(starts), returns.mean(1) + returns.std(1) * 4 / 40**0.5) == 0
 
 
 def test_a_certified_table_has_its_expected_return_between_its_bounds():
@@ -112,3 +132,16 @@ def test_other_methods_refuse_noise(method):
 def test_a_confidence_that_is_no_chance_is_refused(confidence):
     with pytest.raises(ValueError, match="confidence is"):
         MinMaxAgent(3, Lipschitz(1, 1, noise=0.1), confidence=confidence)
+
+
+def test_the_command_line_takes_noise_and_confidence(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    balance(600, 0.02).save("log.npz")
+    claims = "--slopes 0.04,0.2;0.2,0 --reward 1 --reward-range=-1,1 --noise 0.02"
+    options = "--noise-tolerance 0.1 --confidence 0.9 --horizon 3 --memory-budget 1e6"
+    assert minmax(f"fit log.npz --output agent.npz {claims} {options}") == 0
+    capsys.readouterr()
+    assert minmax("plan agent.npz --start 0,0 --json") == 0
+    found = json.loads(capsys.readouterr().out)
+    assert (found["confidence"], found["proved_by"]) == (0.9, "feedback")
+    assert 2 < found["lower"] < 3
