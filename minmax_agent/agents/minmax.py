@@ -12,9 +12,10 @@ from minmax_agent.agents.suggestions import suggestions
 from minmax_agent.arguments import as_numbers, check_box, check_count, check_size, precision_of
 from minmax_agent.arrays import Array, Floats
 from minmax_agent.claims.lipschitz import Lipschitz
+from minmax_agent.claims.noise.radii import CONFIDENCE
 from minmax_agent.data.batch import Batch
 from minmax_agent.errors import OptionError
-from minmax_agent.planning.protocol import CONFIDENCE, Planner, Problem
+from minmax_agent.planning.protocol import Planner, Problem
 
 if TYPE_CHECKING:
     from minmax_agent.planning.tube.sensitivity import Sensitivity

@@ -19,13 +19,13 @@ from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.claims.consistency import checked_premises
 from minmax_agent.claims.declared import Requirements
 from minmax_agent.claims.lipschitz import Lipschitz
+from minmax_agent.claims.noise.radii import CONFIDENCE
 from minmax_agent.claims.premises import Premises
 from minmax_agent.data.batch import Batch
 from minmax_agent.errors import OptionError
 from minmax_agent.models.nearest import NearestModel
 
 FORECAST_STEPS = 100  # of an endless policy, unless `plan` is given `steps`
-CONFIDENCE = 0.95  # of a proof under noise, by default
 
 
 @dataclass(frozen=True, eq=False)
