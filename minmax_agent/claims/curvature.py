@@ -9,6 +9,7 @@ log add to R̄, and the residual of W is paid for, so a poor W only widens the r
 left inverses are tried, and their intervals intersected.
 """
 
+from copy import copy
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from minmax_agent.runtime.threads import run_chunks
 ROUNDING = 2.0**-44  # relative; covers the float64 error of a sum of several hundred terms
 UNKNOWN = 1e100  # the error where the rows prove nothing: finite, so that 0·error is 0
 _NEGLIGIBLE = 1e-6  # of a function's range
+_PLACES = 48  # at which a shared slope is bounded; the gain from more is small
 _ENTRIES = 500_000  # of the largest array for one chunk of points
 
 
@@ -97,6 +99,27 @@ class Samples:
             _ENTRIES // each + 1,
         )
         return Enclosure(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def with_shared_slopes(self, neighbours: int | None = None) -> "Samples":
+        """The same, with the slopes in straight inputs pinned down once for all points.
+
+        Such a slope is one number everywhere, so its intervals from many places intersect. Each
+        enclosure then needs rows around it in the bent inputs alone.
+        """
+        shared = self._minors[:, 1:] & ~self._minors[:, :1]
+        if not shared.any():
+            return self
+        probe = copy(self)
+        probe._minors = self._minors & self._minors[:, :1]
+        places = self.inputs[:: len(self.inputs) // _PLACES + 1]
+        found = probe.enclose(0.99 * places + 0.01 * self.inputs.mean(axis=0), neighbours)
+        low = (found.gradient - found.gradient_error).max(axis=0)
+        high = (found.gradient + found.gradient_error).min(axis=0)
+        centre, radius = (low + high) / 2, (high - low) / 2 + ROUNDING * np.maximum(high, -low)
+        claimed = self._slope / self._unit, self._slope_error / self._unit
+        shared &= (low <= high) & (radius < claimed[1] / 2)
+        slopes = np.where(shared, centre, claimed[0]), np.where(shared, radius, claimed[1])
+        return Samples(self.inputs, self.outputs, self.curvature, *self._errors, slopes)
 
     def part(
         self, function: int, rows: Ints | slice, slopes: bool = True, extra_error: float = 0.0

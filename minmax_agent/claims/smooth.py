@@ -61,6 +61,7 @@ class SmoothSystem:
         # A logged outcome may carry a disturbance as well as the error of its measurement.
         rest = self.curvature, input_error, logged + declared, self._slopes(factor)
         self.rows = [np.flatnonzero(rows) for rows in groups]
+        self._sharpened: dict[int, Samples] = {}  # made on first use
         self.samples = [
             Samples(inputs[rows], outputs[rows], *rest) if rows.any() else None for rows in groups
         ]
@@ -86,7 +87,9 @@ class SmoothSystem:
             if (samples := self.samples[group]) is not None:
                 # A search of the tree repays its cost only where it spares most rows.
                 neighbours = _NEIGHBOURS if len(samples.inputs) > 10 * _NEIGHBOURS else None
-                parts = samples.enclose(points[groups == group], neighbours)
+                if group not in self._sharpened:
+                    self._sharpened[group] = samples.with_shared_slopes(neighbours)
+                parts = self._sharpened[group].enclose(points[groups == group], neighbours)
                 for whole, part in zip(found, parts, strict=True):
                     whole[groups == group] = part
         return found

@@ -60,6 +60,19 @@ def test_the_errors_are_those_of_the_linear_program(grid):
             assert errors[q, i, j] <= half_width(1.06 * costs) + 1e-6
 
 
+@pytest.mark.parametrize("noise", [0, 1e-4])
+def test_shared_slopes_tighten_the_enclosure_and_keep_it_true(noise):
+    rng = np.random.default_rng(3)
+    waves, inputs, points = Waves(rng, 7), rng.uniform(-1, 1, (500, 7)), rng.uniform(-1, 1, (40, 7))
+    waves.rates[:] = [1, 2, 0, 0, 0, 0, 0]
+    logged = [v + noise * rng.choice([-1, 1], v.shape) for v in (inputs, waves(inputs))]
+    plain = Samples(*logged, waves.rates[:, :, None] * waves.rates[:, None], noise, noise)
+    found = plain.with_shared_slopes().enclose(points)
+    assert found.value_error.mean() < 0.7 * plain.enclose(points).value_error.mean()
+    assert (np.abs(found.value - waves(points)) <= found.value_error).all()
+    assert (np.abs(found.gradient - waves.gradient(points)) <= found.gradient_error).all()
+
+
 def test_a_parabola_meets_the_bound():
     inputs = np.array([[0.0], [1.0], [3.0]])
     found = Samples(inputs, inputs**2, np.full((1, 1, 1), 2.0)).enclose(np.array([[0.5]]))
