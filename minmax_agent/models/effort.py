@@ -28,4 +28,4 @@ class Effort(NamedTuple):
         if wide:
             dynamics = Recipe(steps(2000, 12_000), (128, 128, 128), 0.004, 256, preconditioned=True)
         outcomes = Recipe(steps(1500, 5000), rate=0.015, preconditioned=True, sharp=True)
-        return cls((dynamics, outcomes), 128 if wide else 64, steps(1500, 4000), steps(800, 4000))
+        return cls((dynamics, outcomes), 128 if wide else 64, steps(1500, 4000), steps(1200, 4000))

@@ -42,25 +42,31 @@ def inputs_of(points: Tensor, clocks: Tensor) -> Tensor:
 @fork_safe
 def fit_actor(
     points: Floats,
-    clocks: Floats,
     actions: Floats,
     held_out: Flags,
     units: int,
     steps: int,
     seed: int,
+    *,
+    steps_left: Ints | None = None,
+    weights: Floats | None = None,
 ) -> Actor:
-    """The median action at each point. Member k does not learn from row k of `held_out`.
+    """The weighted median action at each point. Member k holds out row k of `held_out`.
 
-    Clipping and stray random actions bias a mean, and a mean of two habits may be neither.
+    Clipping and stray random actions bias a mean, and the mean of two habits may be neither.
     """
     from minmax_agent.models.training import Schedule, train
 
-    rng, inputs = np.random.default_rng(seed), inputs_of(points, clocks)
-    sizes = inputs.shape[1], units, units, 2 * actions.shape[1]
-    layers = initial_layers(sizes, len(held_out), rng)
-    layers[0][:, :-1][:, ~inputs.any(axis=0)] = 0  # training cannot correct an idle input's weights
+    rng, inputs = np.random.default_rng(seed), inputs_of(points, clocks_of(steps_left, len(points)))
+    layers = initial_layers(
+        (inputs.shape[1], units, units, 2 * actions.shape[1]), len(held_out), rng
+    )
+    columns = [inputs, actions, np.ones(len(points)) if weights is None else weights]
     schedule = Schedule(steps, decay=0.05, preconditioned=True)
-    return Actor(train(layers, _loss, [inputs, actions], held_out, schedule, rng, relu))
+    layers = train(layers, _loss, columns, held_out, schedule, rng, relu)
+    if steps_left is None:  # the clock's weights have learnt nothing
+        layers[0][:, -2] = 0
+    return Actor(layers)
 
 
 def _read(outputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -69,10 +75,10 @@ def _read(outputs: Tensor) -> tuple[Tensor, Tensor]:
     return squashed[..., :count], _FINEST + 0.5 * (1 + squashed[..., count:])
 
 
-def _loss(outputs: Tensor, actions: Tensor) -> Tensor:
+def _loss(outputs: Tensor, actions: Tensor, weights: Tensor) -> Tensor:
     """The absolute error, plus the squared error of its own prediction."""
     from jax.lax import stop_gradient
 
     played, expected = _read(outputs)
     errors = ((played - actions) ** 2 + _FINEST**2) ** 0.5
-    return (errors + 0.3 * (expected - stop_gradient(errors)) ** 2).mean(axis=-1)
+    return weights * (errors + 0.3 * (expected - stop_gradient(errors)) ** 2).mean(axis=-1)

@@ -42,6 +42,7 @@ class CautiousModel(NamedTuple):
     corners: Array  # (2, d) of the logged points
     tolerances: Array  # (d,) the usual standard deviation among the members' arrivals
     radius: Array  # () how many of its typical errors an action may lie from the behaviour's
+    typical_error: Array  # () of a step, in the median coordinate
 
     def step(self, states: Tensor, actions: Tensor, draws: Tensor | None = None) -> Outcome:
         return self.assess(states, actions, *self.move(states, actions, draws))
@@ -91,13 +92,15 @@ def cautious_model(ensemble: Ensemble, behaviour: Actor, logged: Transitions) ->
 
     # An action's effect is known to about the model's error, for each typical departure.
     behaviour = behaviour.first_member()
-    error = np.median(np.abs(errors).mean(axis=0) / (np.abs(moves).mean(axis=0) + 1e-9))
+    sizes = np.abs(errors).mean(axis=0)
+    error = np.median(sizes / (np.abs(moves).mean(axis=0) + 1e-9))
     departure = np.quantile(_departures(behaviour, points, actions), _USUAL)
     radius = max(1.25 * departure, _HARMLESS / (error + 1e-6))
 
     reached, members = np.vstack([logged.points, logged.arrivals]), len(each)
     errors = (errors / spreads.mean(axis=0)).clip(-_LARGEST_ERROR, _LARGEST_ERROR)
-    parts = errors, [reached.min(axis=0), reached.max(axis=0)], tolerances, radius
+    corners = reached.min(axis=0), reached.max(axis=0)
+    parts = errors, corners, tolerances, radius, np.median(sizes)
     return CautiousModel(
         ensemble,
         np.full(members, 1 / members, dtype=np.float32),

@@ -18,6 +18,7 @@ from minmax_agent.runtime.forks import fork_safe
 CANDIDATES = ("imitation", "policy gradient", "value iteration")
 
 _IMITATORS = 3  # networks whose mean is played
+_MOST_GAMMA = 0.97  # a longer view tells less about one action
 
 
 class Choice(NamedTuple):
@@ -38,17 +39,36 @@ def choose_actor(model: BoxModel, objective: Objective, seed: int) -> Choice:
     points, actions = logged.points, logged.actions
     held_out = episode_folds(model.episode_starts, FOLDS, rng) == np.arange(_IMITATORS)[:, None]
     size = effort.units, effort.imitation_steps
-    imitation = fit_actor(points, np.zeros(len(points)), actions, held_out, *size, seed)
+    weights = _advantage_weights(model, min(objective.gamma, _MOST_GAMMA))
+    imitation = fit_actor(points, actions, held_out, *size, seed, weights=weights)
 
     teachers = cautious_model(model.ensemble.first_members(TEACHERS), imitation, logged)
     first, openings = imitation.first_member(), np.flatnonzero(model.episode_starts)
     challengers = [climb(teachers, first, points, openings, objective, effort.updates, seed)]
     if can_iterate(points, actions, objective):
-        lessons = best_actions(teachers, points, objective, rng)
-        none = np.zeros((_IMITATORS, len(lessons[0])), dtype=bool)
-        challengers.append(fit_actor(*lessons, none, *size, seed))
+        nodes, best, left = best_actions(teachers, points, objective, rng)
+        none = np.zeros((_IMITATORS, len(nodes)), dtype=bool)
+        challengers.append(fit_actor(nodes, best, none, *size, seed, steps_left=left))
 
     judges = cautious_model(model.ensemble, imitation, logged)
     gains = np.append(0, sure_gains(model, judges, objective, imitation, challengers, rng))
     gains = np.nan_to_num(gains, nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
     return Choice([imitation, *challengers][gains.argmax()], gains)
+
+
+def _advantage_weights(model: BoxModel, gamma: float) -> Floats:
+    """(n,) from 0.1 to 1.9, by the rank of each row's return less a linear fit to its state.
+
+    Ranks keep most of the log in play, however its rewards are spread.
+    """
+    from scipy.stats import rankdata
+
+    points, _, rewards, _, ended = model.logged
+    cut = np.append(model.episode_starts[1:], True)
+    returns, tails = rewards.copy(), ~ended * rewards.mean() / (1 - gamma)
+    for row in reversed(range(len(returns))):
+        returns[row] += gamma * (tails[row] if cut[row] else returns[row + 1])
+    design = np.column_stack([points, np.ones(len(points))])
+    advantages = (returns - design @ np.linalg.lstsq(design, returns)[0]).round(6)
+    weights: Floats = 0.1 + 1.8 * (rankdata(advantages) - 0.5) / len(advantages)
+    return weights

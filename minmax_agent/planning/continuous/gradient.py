@@ -1,6 +1,6 @@
 """Training an actor on the gradient of short roll-outs (after Xu et al., 2022). It loads JAX.
 
-The actor climbs the return of `_LENGTH` steps in the cautious model, plus a critic's value of the
+The actor climbs the return of a few steps in the cautious model, plus a critic's value of the
 last state. The critic learns those returns. A roll-out carries on from where it stopped, so that
 both learn where the actor goes, and now and then starts afresh from a logged state.
 """
@@ -19,11 +19,26 @@ from minmax_agent.planning.continuous.caution import CautiousModel
 from minmax_agent.planning.local_model.values import Objective
 from minmax_agent.runtime.progress import track
 
-_LENGTH, _COUNT = 16, 64  # the steps of a roll-out, and the roll-outs of an update
-_LIFETIME = 150  # the mean number of steps until a fresh start
-_MOST_GAMMA = 0.97  # a longer view magnifies the critic's errors, which the actor then chases
-_ACTOR_RATE, _CRITIC_RATE = 0.005, 0.002
-_EXPLORATION = 0.1  # the standard deviation of the noise on actions, at first
+
+class _Reach(NamedTuple):
+    """How far roll-outs follow the model."""
+
+    length: int  # steps, through which the gradient flows
+    lifetime: int  # the mean number of steps until a fresh start
+    gamma: float  # at most: a longer view magnifies the critic's errors, which the actor chases
+    actor_rate: float
+    critic_rate: float
+    exploration: float  # the standard deviation of the noise on actions, at first
+    wariness: float  # divides the tolerated disagreement
+    noise: float  # multiplies the model's errors
+
+
+# A precise model is followed far. A rough one is exploited within a few steps, so roll-outs keep
+# near the logged states, and the actor must cope with more noise than the log shows.
+_FAR = _Reach(16, 150, 0.975, 0.005, 0.002, 0.1, 1.0, 1.0)
+_NEAR = _Reach(4, 7, 0.96, 0.003, 0.004, 0.6, 6.0, 2.0)
+_ROUGH = 0.012  # standard deviations: the error of a step from which a model is rough
+_STEPS = 1024  # of all the roll-outs of one update
 _CHUNK = 25  # updates in one compiled call, between which Ctrl-C and progress get through
 _ENDLESS = 1e9  # steps left
 _OPENINGS = 0.3  # the share of fresh starts that are those of episodes
@@ -48,6 +63,7 @@ class _Learner(NamedTuple):
 
 
 class _Settings(NamedTuple):
+    reach: _Reach
     gamma: float
     floor: float
     worst_reward: float
@@ -55,11 +71,11 @@ class _Settings(NamedTuple):
 
 
 class _Rollouts(NamedTuple):
-    """Of `_LENGTH` steps, from each of n starts."""
+    """Of T steps, from each of n starts."""
 
-    states: _States  # (_LENGTH + 1, n)
-    alive: Tensor  # (_LENGTH + 1, n) the chance of getting there
-    returns: Tensor  # (_LENGTH, n) from there on
+    states: _States  # (T + 1, n)
+    alive: Tensor  # (T + 1, n) the chance of getting there
+    returns: Tensor  # (T, n) from there on
 
 
 def climb(
@@ -73,6 +89,11 @@ def climb(
 ) -> Actor:
     """Improve an actor of one member, from logged `points`, of which `openings` start episodes."""
     rng, horizon = np.random.default_rng(seed), objective.horizon
+    reach = _NEAR if model.typical_error > _ROUGH else _FAR
+    count = _STEPS // reach.length
+    model = model._replace(
+        tolerances=model.tolerances / reach.wariness, errors=model.errors * reach.noise
+    )
 
     def starts(*shape: int) -> _States:
         opens = rng.random(shape) < _OPENINGS
@@ -85,16 +106,16 @@ def climb(
     units, action_count = actor.layers[0].shape[-1], actor.layers[-1].shape[-1] // 2
     critic = initial_layers((points.shape[1] + 1, units, units, 1), 1, rng)
     moments = soap.initial_moments(actor.layers), soap.initial_moments(critic)
-    learner = _Learner(actor.layers, critic, moments, np.array([0, 1], np.float32), starts(_COUNT))
-    objective = objective._replace(gamma=min(objective.gamma, _MOST_GAMMA))
+    learner = _Learner(actor.layers, critic, moments, np.array([0, 1], np.float32), starts(count))
+    objective = objective._replace(gamma=min(objective.gamma, reach.gamma))
     chunks = -(-updates // _CHUNK)
     for chunk in track(range(chunks), "Planning"):
         settings = _Settings(
-            objective.gamma, objective.floor(0), objective.worst_reward, 1 - chunk / chunks
+            reach, objective.gamma, objective.floor(0), objective.worst_reward, 1 - chunk / chunks
         )
-        noise = rng.standard_normal((_CHUNK, _LENGTH, _COUNT, action_count), np.float32)
-        draws = rng.random((_CHUNK, _LENGTH + 1, _COUNT), np.float32)
-        learner = _updates(model, settings, learner, (starts(_CHUNK, _COUNT), noise, draws))
+        noise = rng.standard_normal((_CHUNK, reach.length, count, action_count), np.float32)
+        draws = rng.random((_CHUNK, reach.length + 1, count), np.float32)
+        learner = _updates(model, settings, learner, (starts(_CHUNK, count), noise, draws))
         learner = learner._replace(moments=tuple(map(soap.rotated, learner.moments)))
     return Actor(tuple(map(np.array, learner.actor)))
 
@@ -111,11 +132,11 @@ def _updates(
         gradients, played = jax.grad(_actor_loss, has_aux=True)(
             learner.actor, model, settings, learner, noise, draws[1:]
         )
-        rate = _ACTOR_RATE * settings.remaining
+        rate = settings.reach.actor_rate * settings.remaining
         actor, of_actor = soap.descend(learner.actor, gradients, learner.moments[0], rate)
         critic, of_critic, level = _regress(learner, played, settings)
 
-        goes_on = draws[0] < (1 - len(noise) / _LIFETIME) * played.alive[-1]
+        goes_on = draws[0] < (1 - len(noise) / settings.reach.lifetime) * played.alive[-1]
         states = _States(
             jnp.where(goes_on[:, None], played.states.points[-1], fresh.points),
             jnp.where(goes_on, played.states.left[-1], fresh.left),
@@ -139,7 +160,7 @@ def _actor_loss(
     def step(points: Tensor, given: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
         clocks, noise, draws = given
         actions = Actor(layers).predict(points, clocks)[0]
-        tried = jnp.clip(actions + _EXPLORATION * settings.remaining * noise, -1, 1)
+        tried = jnp.clip(actions + settings.reach.exploration * settings.remaining * noise, -1, 1)
         reached, arrivals = model.move(points, tried, draws)
         return _with_gradient_cut(reached), (actions, tried, reached, arrivals)
 
@@ -188,7 +209,7 @@ def _regress(
         values = forward(critic, inputs.reshape(len(targets), -1))[0, :, 0]
         return (weights * (values - targets) ** 2).mean()
 
-    rate = _CRITIC_RATE * (0.2 + 0.8 * settings.remaining)
+    rate = settings.reach.critic_rate * (0.2 + 0.8 * settings.remaining)
     gradients = jax.grad(loss)(learner.critic)
     return *soap.descend(learner.critic, gradients, learner.moments[1], rate), level
 

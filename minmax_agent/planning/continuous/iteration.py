@@ -4,9 +4,8 @@ from itertools import product
 
 import numpy as np
 
-from minmax_agent.arrays import Floats
+from minmax_agent.arrays import Floats, Ints
 from minmax_agent.data.grouping import sample
-from minmax_agent.planning.continuous.actor import clocks_of
 from minmax_agent.planning.continuous.caution import CautiousModel
 from minmax_agent.planning.local_model.values import MOST_SWEEPS, Graph, Objective, solve
 
@@ -21,8 +20,8 @@ def can_iterate(points: Floats, actions: Floats, objective: Objective) -> bool:
 
 def best_actions(
     model: CautiousModel, points: Floats, objective: Objective, rng: np.random.Generator
-) -> tuple[Floats, Floats, Floats]:
-    """Some of the logged `points`, clocks, and the best actions there, for an actor to learn.
+) -> tuple[Floats, Floats, Ints | None]:
+    """Some of the logged `points`, and the best actions there with so many steps left.
 
     The choices are the behaviour's action, and those whose coordinates are all −1, 0 or 1.
     """
@@ -46,4 +45,4 @@ def best_actions(
     table = solve(graph, objective, np.eye(width))
     left = None if objective.horizon is None else rng.integers(1, objective.horizon + 1, count)
     best = table.q_values(nodes, left).argmax(axis=1)
-    return nodes, clocks_of(left, count), choices[np.arange(count), best]
+    return nodes, choices[np.arange(count), best], left

@@ -1,6 +1,6 @@
 """The ensemble of a batch with `Box` actions, and the effort that the batch is worth."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from minmax_agent.models.fitted import FittedModel
 from minmax_agent.models.folds import episode_folds
 from minmax_agent.models.relevance import relevant_columns
 from minmax_agent.models.units import Transitions, standard_units
+from minmax_agent.planning.continuous.drift import needed_columns
 
 TEACHERS, JUDGES = 3, 2  # members that policies are trained in, and that they never meet
 FOLDS = 10
@@ -42,10 +43,11 @@ class BoxModel(FittedModel):
 
 def fit_model(batch: Batch, seed: int) -> BoxModel:
     """An ensemble over the columns that matter. The judges learn from rows that no teacher sees."""
-    whole = BoxModel(batch, standard_units(batch, ordered=True))
-    columns = whole.units.columns[relevant_columns(whole.scaled)]
-    model = BoxModel(batch, standard_units(batch, columns, ordered=True))
+    model = BoxModel(batch, standard_units(batch, ordered=True))
     folds = episode_folds(model.episode_starts, FOLDS, np.random.default_rng(seed))
+    for select in relevant_columns, partial(needed_columns, held_out=folds < 2, seed=seed):
+        columns = model.units.columns[select(model.scaled)]
+        model = BoxModel(batch, standard_units(batch, columns, ordered=True))
     held_out = folds == np.repeat([0, 1], [TEACHERS, JUDGES])[:, None]
     recipes = Effort.of(model.scaled).recipes
     ensemble = fit_ensemble(model.scaled, held_out, seed, members=len(held_out), recipes=recipes)
