@@ -2,6 +2,7 @@
 
 Networks shrink rewards towards their mean. That hardly changes which action is best, but over a
 horizon it adds up in a return. This is the bias-corrected matching of Abadie and Imbens (2011).
+Over a horizon states also drift, so they are held to the equations that all logged ones obey.
 """
 
 import numpy as np
@@ -10,6 +11,7 @@ from minmax_agent.arrays import Array, Floats
 from minmax_agent.data.grouping import distinct
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import build_tree
+from minmax_agent.models.constraints import find_constraints
 from minmax_agent.models.fitted import FittedModel
 from minmax_agent.models.protocol import Outcome
 
@@ -26,7 +28,7 @@ class Matched:
         errors = model.units.reward * (rewards - model.standard.means(points, actions)[1])
         firsts, places = distinct(keys)
         self._tree, self._counts = build_tree(keys[firsts]), np.bincount(places)
-        self._sums = np.bincount(places, errors)
+        self._sums, self._constraints = np.bincount(places, errors), find_constraints(points)
 
     def step(self, states: Floats, actions: Array, draws: Floats | None = None) -> Outcome:
         model = self._model
@@ -38,7 +40,11 @@ class Matched:
         errors = (needed * self._sums[near]).sum(axis=1) / (needed * counts).sum(axis=1)
         # The model's own step corrects only glaring errors, which must not count twice.
         rewards = model.units.reward * model.standard.means(points, actions)[1] + errors
-        return model.step(states, actions, draws)._replace(rewards=rewards)
+        outcome = model.step(states, actions, draws)
+        if len(self._constraints.forms):
+            held = self._constraints.project(model.units.points(outcome.next_states))
+            outcome.next_states[:, model.units.columns] = model.units.states(held)
+        return outcome._replace(rewards=rewards)
 
     @staticmethod
     def _keys(model: FittedModel, points: Floats, actions: Array) -> Floats:
