@@ -16,6 +16,7 @@ from minmax_agent.models.fitted import FittedModel
 from minmax_agent.models.protocol import Outcome
 
 _NEIGHBOURS = 8  # fewer leave less bias, and more variance
+_FAINTEST = 0.01  # standard deviations of noise, below which rewards are not taken to follow it
 _APART = 1e3  # a distance between finitely many actions that no two states have
 
 
@@ -23,9 +24,14 @@ class Matched:
     """A `Model` in the user's units."""
 
     def __init__(self, model: FittedModel) -> None:
-        points, actions, rewards, *_ = model.logged
+        points, actions, rewards, arrivals, ended = model.logged
         self._model, keys = model, self._keys(model, points, actions)
-        errors = model.units.reward * (rewards - model.standard.means(points, actions)[1])
+        expected, paid, _ = model.standard.means(points, actions)
+        # What follows the noise in the arrival, as sales follow the stock that left, stays with it.
+        noise = (arrivals - expected) * ~ended[:, None]
+        ridge = _FAINTEST**2 * len(noise) * np.eye(noise.shape[1])
+        self._slopes = np.linalg.solve(noise.T @ noise + ridge, noise.T @ (rewards - paid))
+        errors = rewards - paid - noise @ self._slopes
         firsts, places = distinct(keys)
         self._tree, self._counts = build_tree(keys[firsts]), np.bincount(places)
         self._sums, self._constraints = np.bincount(places, errors), find_constraints(points)
@@ -39,12 +45,14 @@ class Matched:
         needed = np.cumsum(counts, axis=1) - counts < _NEIGHBOURS
         errors = (needed * self._sums[near]).sum(axis=1) / (needed * counts).sum(axis=1)
         # The model's own step corrects only glaring errors, which must not count twice.
-        rewards = model.units.reward * model.standard.means(points, actions)[1] + errors
+        expected, paid, ends = model.standard.means(points, actions)
         outcome = model.step(states, actions, draws)
+        arrivals = model.units.points(outcome.next_states)
+        rewards = paid + errors + (1 - ends) * ((arrivals - expected) @ self._slopes)
         if len(self._constraints.forms):
-            held = self._constraints.project(model.units.points(outcome.next_states))
+            held = self._constraints.project(arrivals)
             outcome.next_states[:, model.units.columns] = model.units.states(held)
-        return outcome._replace(rewards=rewards)
+        return outcome._replace(rewards=model.units.reward * rewards)
 
     @staticmethod
     def _keys(model: FittedModel, points: Floats, actions: Array) -> Floats:
