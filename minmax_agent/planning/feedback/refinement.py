@@ -5,6 +5,7 @@ import numpy as np
 from minmax_agent.arrays import Array, Floats
 from minmax_agent.bounds.cells.steps import STAYS, CellSteps
 from minmax_agent.geometry.grid import Grid
+from minmax_agent.planning.feedback.crowding import spaced
 from minmax_agent.planning.feedback.resolution import Resolution
 from minmax_agent.planning.protocol import Problem
 
@@ -22,9 +23,7 @@ def focused_grid(problem: Problem, resolution: Resolution, steps: CellSteps, tab
     visits = _visits(problem, rough, steps, table).reshape(rough.shape)
     for j, (axis, count) in enumerate(zip(rough.edges, resolution.counts, strict=True)):
         density = np.sqrt(np.moveaxis(visits, j, 0).reshape(rough.shape[j], -1).sum(axis=1))
-        shares = np.append(0, np.maximum(density, _SPARSEST * density.mean()).cumsum())
-        finer = np.interp(np.linspace(0, shares[-1], count + 1), shares, axis)
-        edges.append(np.maximum.accumulate(np.minimum(finer, axis[-1])))
+        edges.append(spaced(axis, np.maximum(density, _SPARSEST * density.mean()), count))
     return Grid(edges)
 
 

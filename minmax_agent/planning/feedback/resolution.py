@@ -13,6 +13,7 @@ from minmax_agent.bounds.cells.steps import CLAIMS
 from minmax_agent.claims.noise.radii import deviations
 from minmax_agent.errors import OptionError
 from minmax_agent.geometry.grid import Grid
+from minmax_agent.planning.feedback.crowding import crowded_grid, crowding
 from minmax_agent.planning.protocol import Problem
 from minmax_agent.runtime.memory import require_memory
 
@@ -31,7 +32,7 @@ _STEPS_PER_BYTE = 0.004  # pairs of a cell and an action: the budget also sets a
 
 
 class Resolution(NamedTuple):
-    rough: Grid  # equal cells, for a first look at where the policy goes
+    rough: Grid  # for a first look at where the policy goes
     counts: Ints  # (d,) the cells along each axis in the proof itself
     tables: int  # how many tables of actions may be kept
 
@@ -74,13 +75,16 @@ def choose_resolution(problem: Problem) -> Resolution:
     tables = min(problem.horizon or 1, _MOST_TABLES, int(budget - per_cell) // per_table)
     per_cell += tables * per_table
     useful = max(_FEWEST_CELLS, _CELLS_PER_TRANSITION * len(premises.batch))
+    fineness = None if claims.noise else crowding(premises, low, high)
+    stretch = np.ones(width) if fineness is None else fineness.mean(axis=1)
     cells = min(
-        useful * (_WITH_SLOPES if sloped else 1),
+        useful * (_WITH_SLOPES if sloped else 1) * stretch.prod(),
         _STEPS_PER_BYTE * max(budget, MEMORY_BUDGET) / actions,
         budget / per_cell,
     )
     # `dynamics` reaches equally far along every scaled axis; `slopes` know no common unit.
     lengths = np.sign(high - low) if sloped else (high - low) / premises.scale
+    lengths = lengths * stretch
     counts = cell_counts(lengths, cells)
     if claims.noise:
         noise = deviations(claims, width)[1]
@@ -88,9 +92,8 @@ def choose_resolution(problem: Problem) -> Resolution:
         counts = np.minimum(counts, np.maximum(finest, _NEVER_BLURRED)).astype(np.int64)
     size = math.prod(counts.tolist())
     require_memory(size * per_cell, f"A proof over {size:,} cells", "pass a smaller memory_budget")
-    return Resolution(
-        even_grid(low, high, cell_counts(lengths, max(size / _ROUGHER, 1))), counts, tables
-    )
+    rough = even_grid(low, high, cell_counts(lengths, max(size / _ROUGHER, 1)))
+    return Resolution(rough if fineness is None else crowded_grid(rough, fineness), counts, tables)
 
 
 def even_grid(low: Floats, high: Floats, counts: Ints) -> Grid:
