@@ -8,11 +8,11 @@ import numpy as np
 
 from minmax_agent.arrays import Array, Floats
 from minmax_agent.data.batch import Batch
-from minmax_agent.data.rounding import column_rounding
 from minmax_agent.runtime.files import PathLike, atomic_write
 from minmax_agent.runtime.text import as_text_cell
 
 _NUDGE = 4.321e-13  # relative; it shows within the 15 digits that a spreadsheet keeps
+_SHORT = 9  # significant digits, up to which a value may look rounded
 
 
 def write_worksheet(path: PathLike, batch: Batch, states: Array, actions: Array) -> None:
@@ -43,8 +43,9 @@ def _in_full(column: Floats, usual: float) -> Floats:
 
     They move inwards, so as to stay in any box that holds them all.
     """
-    if not any(column_rounding(column)):
+    if not (column % 1).any():  # whole numbers count as exact
         return column
     middle = (column.min() + column.max()) / 2 if np.ptp(column) else usual
     steps = np.where(column > middle, -_NUDGE, _NUDGE) * np.abs(column)
-    return np.where(column % 1 == 0, column, column + steps)
+    short = np.array([float(f"{value:.{_SHORT}g}") for value in column.tolist()])
+    return np.where(np.abs(column - short) <= np.abs(steps) / 8, column + steps, column)

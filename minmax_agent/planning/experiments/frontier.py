@@ -9,6 +9,7 @@ import numpy as np
 
 from minmax_agent.arrays import Floats
 from minmax_agent.bounds.sequences.cgrl import CLAIMS, stage_table
+from minmax_agent.claims.horizon import discounted_steps
 from minmax_agent.models.protocol import Model
 from minmax_agent.planning.experiments.coverage import Coverage, Pairs
 from minmax_agent.planning.protocol import Problem
@@ -43,7 +44,7 @@ def frontier(
         keys = cells.view(f"V{cells[0].nbytes}")[:, 0].tolist()
         firsts = {keys[row]: row for row in np.argsort(returns, kind="stable").tolist()}
         rows = np.array([row for key, row in firsts.items() if key not in seen], dtype=np.int64)
-        width = max(budget // (actions * (steps - time)), 1)
+        width = max(int(budget / (actions * discounted_steps(steps - time, problem.gamma))), 1)
         rows = rows[np.argsort(-returns[rows], kind="stable")[:width]]
         if not len(rows):
             break

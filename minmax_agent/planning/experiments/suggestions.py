@@ -1,6 +1,7 @@
 """Choosing the transitions to log next, from three kinds of candidates in turn.
 
-1. The plan's own path, if its floor rests on a chain of single transitions.
+1. The plan's own path, if its floor rests on a chain of single transitions. If the path is
+   longer than the count, it gets half.
 2. The `frontier`, if there is an upper bound to lower.
 3. The surroundings of the policy's `visits`.
 """
@@ -18,6 +19,7 @@ from minmax_agent.planning.experiments.visits import (
     adversary,
     scattered,
     surroundings,
+    unproved,
     visits,
     within,
 )
@@ -40,11 +42,12 @@ def suggest(
     coverage, rng = Coverage(problem), np.random.default_rng([seed, len(problem.batch)])
     steps = rollout_length(problem.horizon, problem.gamma, 1e-3, _LONGEST)
     if planner.chained or not hasattr(planner, "act"):
-        visited = _path(problem, planner, starts, steps)
+        visited, lost = _path(problem, planner, starts, steps), 0.0
     else:
         copies = -(-max(_CANDIDATES * count // steps, _FEWEST_ROLLOUTS) // len(starts))
         policy, origins = cast(ClosedLoop, planner), starts.repeat(copies, axis=0)
-        visited = _roll_outs(problem, policy, coverage, origins, steps, rng)
+        lost = unproved(problem, policy, starts) if problem.lipschitz else 0.0
+        visited = _roll_outs(problem, policy, coverage, origins, steps, lost, rng)
     chosen = visited.take(slice(0))
 
     def add(candidates: Pairs, share: float = 1.0) -> Pairs:
@@ -52,14 +55,14 @@ def suggest(
         return coverage.fill(chosen, _inside(coverage, candidates, box), room)
 
     if planner.chained:
-        chosen = add(visited)
+        chosen = add(visited, 1.0 if len(visited.states) <= count else 0.5)
     if can_lower_ceiling(problem) and len(chosen.states) < count:
-        budget = 2 * (count + min(len(problem.batch), _MOST_CROSSED))
+        budget = max(2 * (count + min(len(problem.batch), _MOST_CROSSED)), _FEWEST_CANDIDATES)
         reachable = frontier(problem, problem.nearest_model, coverage, starts, steps, budget)
         chosen = add(reachable, _FRONTIER_SHARE[planner.chained])
     if len(chosen.states) < count:
         wanted = max(_CANDIDATES * (count - len(chosen.states)), _FEWEST_CANDIDATES)
-        around = _inside(coverage, scattered(coverage, visited, wanted, rng), box)
+        around = _inside(coverage, scattered(coverage, visited, wanted, lost, rng), box)
         chosen = add(around)
         # Among finitely many states nothing may be new. Repeats then measure chance.
         chosen = Pairs.joined([chosen, around.take(slice(count - len(chosen.states)))])
@@ -86,6 +89,7 @@ def _roll_outs(
     coverage: Coverage,
     starts: Floats,
     steps: int,
+    lost: float,
     rng: np.random.Generator,
 ) -> Pairs:
     """Random roll-outs: against an adversary if there are claims, and some by an optimist."""
@@ -93,7 +97,7 @@ def _roll_outs(
     if problem.lipschitz is None:
         advance = in_model(model, rng.random((steps, len(starts))))
     else:
-        advance = adversary(problem, planner, model, coverage, len(starts), rng)
+        advance = adversary(problem, planner, model, coverage, starts, lost, rng)
         advance = within(advance, *problem.premises().box("continues_in"))
     advance = within(advance, *surroundings(coverage, starts))
     cautious = closed_loop(planner.act, problem.horizon)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.claims.horizon import discounted_steps
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.models.protocol import Model, Outcome
@@ -11,12 +12,16 @@ from minmax_agent.planning.experiments.coverage import Coverage, Pairs
 from minmax_agent.planning.protocol import ClosedLoop, Problem
 
 _OVERSHOOT = 0.1  # of the batch's extent, beyond which a random roll-out counts as lost
-_PUSH = 1.5  # times the proof's error; a weaker one finds no way out of the sampled tube
+# The greatest push, in the proof's errors, where the proof holds and where it is lost. Weak pushes
+# sharpen a proof; only strong ones sample a tube that is wide enough to hold one.
+_PUSHES = 0.6, 2.5
+_MOST_ERROR = 2  # times the median, or roll-outs that stray are thrown far past the tube's edge
 _TRIES = 6  # pushes, of which the worst is taken
-_PERSISTENCE = 0.7  # of a push's direction, so that pushes add up where the floors are flat
+_PERSISTENCE = 0.7, 0.97  # of a push's direction, if it seeks the least floor and if it drifts
 _SCATTER = 0.5  # of the gap, at most
 _OTHER_ACTIONS = 0.3  # the share of the candidates that try any action, in case it is better
 _OTHER_WEIGHT = 0.5
+_CORE = 0.7  # the share of the candidates that count as often visited
 _NEIGHBOURS = 8  # that measure how often a place is visited
 
 
@@ -52,17 +57,22 @@ def adversary(
     planner: ClosedLoop,
     model: Model,
     coverage: Coverage,
-    count: int,
+    starts: Floats,
+    lost: float,
     rng: np.random.Generator,
 ) -> Advance:
-    """Step `count` roll-outs as a proof must fear: off the model, to where the floor is least.
+    """Step roll-outs from `starts` as a proof must fear: to where the floor is least.
 
     The proof's error along each axis is about the gap, plus the radius of a cell if it has those.
-    Each roll-out is pushed by its own multiple of that, since the gaps are about to shrink.
+    Each roll-out is pushed by its own multiple of that. Half of them drift in any direction, or
+    all would go to the one side that is worst now.
     """
     width, grid = problem.batch.width, getattr(planner, "grid", None)
     scale, noise = coverage.scale[:width], np.asarray(problem.premises().lipschitz.noise or 0.0)
-    strengths, directions = _PUSH * rng.random(count), rng.normal(size=(count, width))
+    push = np.interp(lost, (0, 1), _PUSHES)
+    strengths, directions = push * rng.random(len(starts)), rng.normal(size=starts.shape)
+    drifting = rng.random(len(starts)) < 0.5
+    kept = np.take(_PERSISTENCE, drifting)[:, None]
 
     def step(time: int, rows: Ints, states: Floats, choices: Array) -> Outcome:
         outcome = model.step(states, choices)
@@ -70,22 +80,33 @@ def adversary(
         if grid is not None:
             low, high = grid.corners(grid.places(states))
             errors += np.linalg.norm((high - low) / 2 / scale, axis=1)
+        errors = np.minimum(errors, _MOST_ERROR * np.median(errors))
         fresh = rng.normal(size=(_TRIES + 1, *states.shape))
-        tried = _PERSISTENCE * directions[rows] + (1 - _PERSISTENCE**2) ** 0.5 * fresh[1:]
+        tried = kept[rows] * directions[rows] + np.sqrt(1 - kept[rows] ** 2) * fresh[1:]
         ends = outcome.next_states + np.sign(tried) * np.outer(strengths[rows] * errors, scale)
         floors = planner.lower(ends.reshape(-1, width)).reshape(_TRIES, -1)
-        worst = floors.argmin(axis=0), np.arange(len(rows))
+        worst = np.where(drifting[rows], 0, floors.argmin(axis=0)), np.arange(len(rows))
         directions[rows] = tried[worst]
         return outcome._replace(next_states=ends[worst] + noise * fresh[0])
 
     return step
 
 
-def scattered(coverage: Coverage, visited: Pairs, count: int, rng: np.random.Generator) -> Pairs:
+def unproved(problem: Problem, planner: ClosedLoop, starts: Floats) -> float:
+    """How far the floors lie below the estimates: 0 if not at all, 1 if by the range of returns."""
+    extent = np.ptp(problem.batch.rewards.astype(np.float64)) or np.abs(problem.batch.rewards[0])
+    span = extent * discounted_steps(problem.horizon, problem.gamma) or 1.0
+    shortfalls = np.nan_to_num(planner.estimate(starts)) - planner.lower(starts)
+    return float(np.clip(shortfalls / span, 0, 1).mean())
+
+
+def scattered(
+    coverage: Coverage, visited: Pairs, count: int, lost: float, rng: np.random.Generator
+) -> Pairs:
     """`count` pairs around those visited, each moved by a part of its gap, some to other actions.
 
-    In p dimensions, samples as dense as visits^(p/(p+1)) make the mean visited gap least. So the
-    weights are visits^(1/(p+1)).
+    In p dimensions, weights of visits^(1/(p+1)) make the mean visited gap least. A proof that is
+    `lost` needs no holes instead, so even weights. Both fall away where visits are rare.
     """
     batch, inputs = coverage.batch, len(coverage.scale)
     gaps = coverage.gaps(*visited[:2])
@@ -102,8 +123,8 @@ def scattered(coverage: Coverage, visited: Pairs, count: int, rng: np.random.Gen
 
     points = coverage.points(Pairs(states, choices, lengths))
     radii = nearest(build_tree(points), points, _NEIGHBOURS + 1)[0][:, -1]
-    typical = max(gaps.mean(), 1e-100)
-    weights = np.clip(radii / typical, 1e-3, 1e2) ** (-inputs / (inputs + 1))
+    radii = np.minimum(radii / max(np.quantile(radii, _CORE), 1e-3 * gaps.mean(), 1e-100), 1e3)
+    weights = np.maximum(radii, 0.01) ** ((lost - 1) * inputs / (inputs + 1)) / (1 + radii**2)
     if not batch.continuous:
         others = np.flatnonzero(rng.random(count) < _OTHER_ACTIONS)
         choices[others] = coverage.any_actions(states[others], rng)
