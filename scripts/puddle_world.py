@@ -1,6 +1,7 @@
 """CGRL beside FQI in the puddle world, on a full sample and on one with the puddles left out.
 
-Prints each agent's return, proved bound and fit time, and draws the paths that they take.
+Prints each agent's return, proved bound and fit time, and draws the paths that they take. Then
+it logs the few transitions that the agent asks for, which lift its floor to its return.
 """
 
 import argparse
@@ -23,6 +24,7 @@ ENV = "minmax/PuddleWorld-v0"
 HORIZON = 25
 WINDOW = 1.1  # per axis, around (0.5, 0.5)
 PIXELS = 300
+SUGGESTED = 25  # one for each step of the plan
 
 
 def sample(holed: bool, whole: bool) -> Batch:
@@ -42,6 +44,20 @@ def play(batch: Batch, seed: int) -> tuple[Run, ...]:
     if result.failures:
         raise SystemExit(result.failures[0].error)
     return result.runs
+
+
+def close_the_gap(batch: Batch) -> None:
+    world = PuddleWorld()
+    agent = MinMaxAgent(HORIZON, world.lipschitz).fit(batch)
+    before = agent.plan(world.start).lower
+    states, actions = agent.suggest(world.start, SUGGESTED)
+    after = (
+        agent.fit(batch + collect(world, states=states, actions=actions)).plan(world.start).lower
+    )
+    print(
+        f"With {SUGGESTED} suggested transitions, the holed sample's proved floor rises from "
+        f"{rounded_down(before)} to {rounded_down(after)}."
+    )
 
 
 def draw(runs: dict[str, tuple[Run, ...]]) -> Figure:
@@ -76,10 +92,11 @@ def main() -> None:
     parser.add_argument("--output", default="puddle_world.png", help="the figure's file")
     options = parser.parse_args()
 
+    batches = {name: sample(name == "holed", options.whole) for name in ("full", "holed")}
     runs = {}
     print("sample  transitions  agent    return  proved floor  fit (s)")
-    for name in ("full", "holed"):
-        runs[name] = play(sample(name == "holed", options.whole), options.seed)
+    for name, batch in batches.items():
+        runs[name] = play(batch, options.seed)
         for run in runs[name]:
             floor = rounded_down(run.lower[0]) if np.isfinite(run.lower[0]) else "none"
             print(
@@ -88,6 +105,7 @@ def main() -> None:
             )
     save_figure(draw(runs), options.output)
     print(f"The figure is in {options.output}")
+    close_the_gap(batches["holed"])
 
 
 if __name__ == "__main__":
