@@ -234,7 +234,7 @@ class Samples:
         bent = np.asarray(self._bends.any(axis=2))
         exact = self._extras[:, 0, 0] < _NEGLIGIBLE * np.ptp(self.outputs, axis=0)
         straight = np.column_stack([np.zeros(len(bent), dtype=bool), ~bent])
-        return np.where(bent.any(axis=1)[:, None], straight, exact[:, None])
+        return np.where(bent.any(axis=1, keepdims=True), straight, exact[:, None])
 
     @cached_property
     def _corners(self) -> dict[int, Ints]:
