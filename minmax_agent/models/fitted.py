@@ -9,6 +9,7 @@ import numpy as np
 from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data.batch import Batch
 from minmax_agent.models.counts import Counts
+from minmax_agent.models.effort import Effort
 from minmax_agent.models.ensemble import Ensemble, fit_ensemble
 from minmax_agent.models.folds import FOLDS, episode_folds
 from minmax_agent.models.kriging.model import KrigingModel
@@ -95,7 +96,8 @@ class FittedModel:
         logged, held_out = logged or self.logged, self.folds(seed) == np.arange(FOLDS)[:, None]
         steps = int(np.clip(len(self.rows) // _ROWS_PER_STEP, *_STEPS))
         featured = logged._replace(actions=self.features(logged.actions))
-        ensemble = fit_ensemble(featured, held_out, seed, members=FOLDS, steps=steps)
+        recipes = Effort.of(featured).recipes if self.batch.continuous else None
+        ensemble = fit_ensemble(featured, held_out, seed, members=FOLDS, steps=steps, recipes=recipes)
         return type(self)(self.batch, self.units, ensemble, self.rows)
 
     def without_sensor_bias(self, seed: int) -> Self:

@@ -98,6 +98,17 @@ LUNAR_LANDER = Task(
     "LunarLander-v3, 30,000 steps, ε = 0.3", _maker("LunarLander-v3"), 30_000, land, 0.3
 )
 
+# The best action in each cell of the slippery 8×8 lake, for a discount of 0.99.
+_LAKE = "3222222233333221330023213331002203002132000130020010000201001210"
+FROZEN_LAKE = Task(
+    "FrozenLake8x8-v1, 20,000 steps, ε = 0.3",
+    _maker("FrozenLake8x8-v1"),
+    20_000,
+    lambda cell: int(_LAKE[cell]),
+    0.3,
+    episodes=200,
+)
+
 TASKS = (CART_POLE_SMALL, CART_POLE, MOUNTAIN_CAR, ACROBOT, CAR_ON_HILL, LUNAR_LANDER)
 
 # Batches from a good policy alone, in which most actions are never tried at most states.
@@ -129,8 +140,9 @@ INVENTORY = Task("Inventory, 5,000 steps", noisy.Inventory, 5_000, episodes=200)
 BANDIT = Task("Bandit, 10,000 steps", noisy.Bandit, 10_000)
 SIGN_GUESS = Task("x′ = 0.6x + N(0, 1), 5,000 steps", noisy.SignGuess, 5_000)
 
-NOISY_TASKS = (JUNK_POLE, JUNKIER_POLE, NOISY_POLE, WET_CHICKEN, INVENTORY)
+NOISY_TASKS = (JUNK_POLE, JUNKIER_POLE, NOISY_POLE, WET_CHICKEN, INVENTORY, FROZEN_LAKE)
 MYOPIC_TASKS = (BANDIT, SIGN_GUESS)  # whose best action is that of the best expected reward
+JUNK_TASKS = {task: cluttered(task, task.name, junk=4) for task in TASKS}
 
 SMALL_TASKS = (
     replace(ACROBOT, name="Acrobot-v1, 300 steps, ε = 0.6", size=300),
