@@ -69,7 +69,9 @@ def choose_model(batch: Batch, seed: int = 0) -> Choice:
     learned = FittedModel(batch, standard_units(batch, columns, ordered=True)).with_ensemble(seed)
     own = _errors(learned.members()[0], learned.logged.take(tests))  # member 0 held those out
     if batch.continuous or np.nansum(own.squared) < np.nansum(errors.squared):
-        return Choice(learned.without_sensor_bias(seed), own.explained())
+        if len(sensors := learned.noisy_sensors):
+            learned = learned.without_sensor_bias(sensors, seed)
+        return Choice(learned, own.explained())
     return Choice(plain, errors.explained())
 
 

@@ -10,7 +10,7 @@ from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data.batch import Batch
 from minmax_agent.models.counts import Counts
 from minmax_agent.models.effort import Effort
-from minmax_agent.models.ensemble import Ensemble, fit_ensemble
+from minmax_agent.models.ensemble import Ensemble, Recipe, fit_ensemble
 from minmax_agent.models.folds import FOLDS, episode_folds
 from minmax_agent.models.kriging.model import KrigingModel
 from minmax_agent.models.learned import LearnedModel
@@ -20,7 +20,8 @@ from minmax_agent.models.support import Support
 from minmax_agent.models.units import Transitions, Units, is_discrete, standard_units
 
 _STEPS = 2000, 8000  # of an ensemble's training: the fewest and the most
-_ROWS_PER_STEP = 10
+_ROWS_PER_STEP = 20
+_ROUGH = Recipe(1000), Recipe(100)  # enough to denoise readings, which needs no rewards
 
 
 class FittedModel:
@@ -91,21 +92,24 @@ class FittedModel:
     def folds(self, seed: int) -> Ints:
         return episode_folds(self.episode_starts, FOLDS, np.random.default_rng(seed))
 
-    def with_ensemble(self, seed: int, logged: Transitions | None = None) -> Self:
+    def with_ensemble(
+        self, seed: int, logged: Transitions | None = None, rough: bool = False
+    ) -> Self:
         """With a newly trained ensemble, whose member k holds out fold k."""
         logged, held_out = logged or self.logged, self.folds(seed) == np.arange(FOLDS)[:, None]
         steps = int(np.clip(len(self.rows) // _ROWS_PER_STEP, *_STEPS))
         featured = logged._replace(actions=self.features(logged.actions))
         recipes = Effort.of(featured).recipes if self.batch.continuous else None
-        ensemble = fit_ensemble(featured, held_out, seed, members=FOLDS, steps=steps, recipes=recipes)
+        recipes = _ROUGH if rough else recipes
+        ensemble = fit_ensemble(
+            featured, held_out, seed, members=FOLDS, steps=steps, recipes=recipes
+        )
         return type(self)(self.batch, self.units, ensemble, self.rows)
 
-    def without_sensor_bias(self, seed: int) -> Self:
-        """With its ensemble trained again, if the first one's errors show noisy sensors."""
-        if not len(self.noisy_sensors):
-            return self
+    def without_sensor_bias(self, sensors: Ints, seed: int) -> Self:
+        """With an ensemble trained again, on this one's predictions of the noisy `sensors`."""
         expected = self.standard.means(self.logged.points, self.logged.actions)[0]
-        noisy = np.isin(self.units.columns, self.noisy_sensors)
+        noisy = np.isin(self.units.columns, sensors)
         return self.with_ensemble(seed, denoised(self.logged, expected, noisy))
 
     def refit(self, rows: Flags | Ints, seed: int = 0) -> Self:
@@ -113,7 +117,9 @@ class FittedModel:
         model = type(self)(self.batch, self.units, None, self.rows[rows])
         if self.ensemble is None:
             return model
-        return model.with_ensemble(seed).without_sensor_bias(seed)
+        if len(sensors := self.noisy_sensors):
+            return model.with_ensemble(seed, rough=True).without_sensor_bias(sensors, seed)
+        return model.with_ensemble(seed)
 
     def members(self) -> list[Self]:
         """Each member of the ensemble as a model of its own. Other kinds have none."""

@@ -27,6 +27,7 @@ _TRIALS = 2000
 _FEWEST_ROWS = 200  # to train networks on
 _STEPS = 6000, 10_000  # the fewest and the most
 _UNITS = 32
+_CHUNK = 512
 
 
 class Imitation(NamedTuple):
@@ -34,8 +35,9 @@ class Imitation(NamedTuple):
     epsilon: float = 0.0
 
     def logits(self, points: Floats) -> Floats:
-        logits: Floats = forward(self.layers, points, relu).mean(axis=0)
-        return logits
+        starts = range(0, max(len(points), 1), _CHUNK)
+        parts = [forward(self.layers, points[start : start + _CHUNK], relu) for start in starts]
+        return np.concatenate([part.mean(axis=0) for part in parts])
 
     def chances(self, points: Floats) -> Floats:
         """(n, m) how likely the logging policy is to play each action."""

@@ -32,7 +32,7 @@ _PLAIN = -3.0, 4.5  # at these z-scores: a false rise would be exploited, and a 
 _SLACK = 0.1  # standard deviations by which a mean may pass a wall without risk
 _FAINTEST = 0.01  # standard deviations of noise, below which rewards are not taken to follow it
 _APART = 1e3  # a distance between finitely many actions that no two states have
-_CHUNK = 4096
+_CHUNK = 512
 
 
 class Moments(NamedTuple):
@@ -63,15 +63,21 @@ class LearnedModel:
         known = ~logged.ended | logged.ended.all()
         points, actions, _, arrivals, _ = logged.take(known)
         self._errors = (arrivals - expected.arrivals[known]) / expected.spreads[known]
-        surprises = (logged.arrivals - expected.arrivals) * np.outer(~logged.ended, ~self.noisy_sensors)
+        surprises = (logged.arrivals - expected.arrivals) * np.outer(
+            ~logged.ended, ~self.noisy_sensors
+        )
         self._slopes = _slopes(surprises, logged.rewards - expected.rewards)
         self._reward_errors = logged.rewards - expected.rewards - surprises @ self._slopes
         self._all_rows = build_tree(_keys(logged.points, logged.actions))
         self._kept = np.where(self.noisy_sensors, _SENSOR_SHARE, 1)
         self._tree, self._walls = build_tree(_keys(points, actions)), find_walls(arrivals)
         self._lattices = [lattice_values(column) for column in np.vstack([points, arrivals]).T]
-        self._low = np.minimum(support.low, arrivals.min(axis=0)) - _SLACK * np.isfinite(self._walls.low)
-        self._high = np.maximum(support.high, arrivals.max(axis=0)) + _SLACK * np.isfinite(self._walls.high)
+        self._low = np.minimum(support.low, arrivals.min(axis=0)) - _SLACK * np.isfinite(
+            self._walls.low
+        )
+        self._high = np.maximum(support.high, arrivals.max(axis=0)) + _SLACK * np.isfinite(
+            self._walls.high
+        )
 
     def members(self) -> list[Self]:
         members = [copy(self) for _ in self._ensemble.dynamics.layers[0]]
@@ -127,7 +133,9 @@ class LearnedModel:
         rewards = expected.rewards + _plain_bias(self._reward_errors[near])
         owners = np.arange(len(states)).repeat(free.shape[1])
         arrivals, ends = self._possible(free.reshape(len(owners), -1)), expected.ends[owners]
-        rewards = rewards[owners] + (1 - ends) * ((arrivals - expected.arrivals[owners]) @ self._slopes)
+        rewards = rewards[owners] + (1 - ends) * (
+            (arrivals - expected.arrivals[owners]) @ self._slopes
+        )
         errors = expected.reward_errors[owners]
         return Outcome(arrivals, rewards, ends, 1 - trust[owners], errors, np.zeros(len(owners)))
 

@@ -69,7 +69,9 @@ def plan_wins(scores: Scores, accuracy: float, objective: Objective) -> bool:
     return bool(means[0] > 1e-9 - margins[0] and means[1] > 1e-9 + accuracy * margins[1])
 
 
-def _tested_imitation(model: FittedModel, legality: Legality | None, folds: Ints, seed: int) -> tuple[Imitation | None, float]:
+def _tested_imitation(
+    model: FittedModel, legality: Legality | None, folds: Ints, seed: int
+) -> tuple[Imitation | None, float]:
     """An imitation that has not seen fold 0, or none if chance foretells actions as well.
 
     Its accuracy runs from 0, by chance, to 1 if it foretells every held-out action.
@@ -78,7 +80,10 @@ def _tested_imitation(model: FittedModel, legality: Legality | None, folds: Ints
     if allowed is None:
         allowed = np.ones((len(folds), model.action_count), dtype=bool)
         # Rules that mostly leave one action are the logging policy, and no limits on it.
-        if legality and np.median((ruled := legality.by_rules(model.logged.points)).sum(axis=1)) > 1:
+        if (
+            legality
+            and np.median((ruled := legality.by_rules(model.logged.points)).sum(axis=1)) > 1
+        ):
             allowed = ruled
     imitations, hits = [], np.zeros(len(folds), dtype=bool)
     for fold in range(folds.max() + 1):

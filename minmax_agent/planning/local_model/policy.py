@@ -10,7 +10,7 @@ from minmax_agent.models.imitation import Imitation
 from minmax_agent.models.legality import Legality
 from minmax_agent.planning.local_model.values import QTable
 
-_CHUNK = 4096  # pairs of a state and an action
+_CHUNK = 512  # pairs of a state and an action
 
 
 class Policy(NamedTuple):
