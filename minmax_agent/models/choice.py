@@ -96,21 +96,29 @@ def _errors(model: FittedModel, tests: Transitions) -> _Errors:
 
 
 def _ordered(logged: Transitions) -> bool:
-    """Whether outcomes are random, and adjacent labels predict them as well as a label's own."""
+    """Whether outcomes are random, and a label's neighbours predict them about as well as it does.
+
+    They must also do clearly better than labels in general, which shuffled labels cannot.
+    """
     firsts, pairs = distinct(np.column_stack([logged.actions, logged.points]))
-    targets = np.column_stack([np.ones(len(pairs)), _targets(logged)])
-    sums = np.column_stack([group_sums(pairs, column) for column in targets.T])
+    targets = np.column_stack([np.ones(len(pairs)), _targets(logged), logged.arrivals])
+    sums, totals = (
+        np.column_stack([group_sums(groups, column) for column in targets.T])
+        for groups in (pairs, logged.actions)
+    )
     adjacent = (np.diff(logged.actions[firsts]) == 0)[:, None]
     around = np.zeros_like(sums)
     around[1:] += adjacent * sums[:-1]
     around[:-1] += adjacent * sums[1:]
-    own, around = sums[pairs] - targets, around[pairs]
-    rows = (own[:, 0] > 0) & (around[:, 0] > 0)
+    lenders = sums[pairs] - targets, around[pairs], totals[logged.actions]
+    rows = (lenders[0][:, 0] > 0) & (lenders[1][:, 0] > 0)
     if rows.sum() < _FEWEST_ROWS:
         return False
-    alone, pooled = (
-        np.mean((part[rows] / part[rows, :1] - targets[rows]) ** 2, axis=0)
-        for part in (own, around)
+    own, near, anywhere = (
+        np.mean((part[rows] / part[rows, :1] - targets[rows]) ** 2, axis=0) for part in lenders
     )
     slack = 0.01 * targets.var(axis=0) + 1e-12
-    return bool((alone > slack).any() and (pooled <= _ROUGHEST * alone + slack).all())
+    smooth = (near <= _ROUGHEST * own + slack)[:-1].all()
+    # A move differs from label to label even if arrivals do not, so it is no sign of order.
+    telling = (near < np.minimum(anywhere, (anywhere + own) / 2))[2:].any()
+    return bool((own > slack).any() and smooth and telling)

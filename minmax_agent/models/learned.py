@@ -31,6 +31,7 @@ _FEWEST = 4  # neighbours whose rewards can overrule the networks,
 _PLAIN = -3.0, 4.5  # at these z-scores: a false rise would be exploited, and a false fall is cheap
 _SLACK = 0.1  # standard deviations by which a mean may pass a wall without risk
 _FAINTEST = 0.01  # standard deviations of noise, below which rewards are not taken to follow it
+_DROWNED = 0.5  # gaps in the data and disagreements below this share of the noise carry no risk
 _APART = 1e3  # a distance between finitely many actions that no two states have
 _CHUNK = 512
 
@@ -70,6 +71,11 @@ class LearnedModel:
         self._reward_errors = logged.rewards - expected.rewards - surprises @ self._slopes
         self._all_rows = build_tree(_keys(logged.points, logged.actions))
         self._kept = np.where(self.noisy_sensors, _SENSOR_SHARE, 1)
+        noise, usual = _DROWNED * np.median(expected.spreads, axis=0), ensemble.usual_disagreement
+        self._blur = float(np.linalg.norm(noise))
+        self._tolerance = max(
+            float(np.sqrt(np.mean((noise / ensemble.dynamics.scales) ** 2)) / usual), 1
+        )
         self._tree, self._walls = build_tree(_keys(points, actions)), find_walls(arrivals)
         self._lattices = [lattice_values(column) for column in np.vstack([points, arrivals]).T]
         self._low = np.minimum(support.low, arrivals.min(axis=0)) - _SLACK * np.isfinite(
@@ -125,8 +131,8 @@ class LearnedModel:
         indices = actions if actions.ndim == 1 else np.zeros(len(states), dtype=np.int64)
         overshoot = overshoot_risk(expected.arrivals, self._low, self._high)
         trust = (
-            (1 - self._support.risks(states, indices)[0])
-            * (1 - (1 - expected.ends) * novelty_risk(expected.disagreements - 1))
+            (1 - self._support.risks(states, indices, self._blur)[0])
+            * (1 - (1 - expected.ends) * novelty_risk(expected.disagreements / self._tolerance - 1))
             * (1 - (1 - expected.ends) * overshoot)
         )
         near = nearest(self._all_rows, _keys(states, actions), _NEIGHBOURS)[1]

@@ -47,20 +47,21 @@ class Support:
         gaps: Floats = nearest(self.everywhere, points, 1)[0][:, 0] / self.spacing
         return np.where(gaps > 0, np.inf, 0.0) if self.discrete else gaps
 
-    def risks(self, points: Floats, actions: Ints) -> tuple[Floats, Floats]:
+    def risks(self, points: Floats, actions: Ints, blur: float = 0.0) -> tuple[Floats, Floats]:
         """(n,) the risk of each pair that was not logged, and its distance past the reach.
 
         A point far from all data is equally risky under every action, so that the model still
         ranks them. An action adds risk where its own pairs lie much farther off than the others'.
+        The reach is at least `blur`.
         """
         spreads, excesses = np.zeros((2, len(points)))
         for action, own in by_action(actions):
             if action in self.trees:
                 spreads[own] = _spread(nearest(self.trees[action], points[own], _NEIGHBOURS)[0])
-        risks, far = self.scarcities[actions], np.flatnonzero(spreads > self.reach)
+        risks, far = self.scarcities[actions], np.flatnonzero(spreads > max(self.reach, blur))
         if len(far) and not self.discrete:
             distances, rows = nearest(self.everywhere, points[far], _NEIGHBOURS)
-            around, reaches = _spread(distances), self.reaches[rows].mean(axis=1)
+            around, reaches = _spread(distances), np.maximum(self.reaches[rows].mean(axis=1), blur)
             novelty = np.maximum(around / reaches - 1, 0)
             rarity = np.maximum(spreads[far] / np.maximum(_FAIR * around, reaches) - 1, 0)
             trust = np.exp(-_DISTRUST * rarity**2) * (1 - novelty_risk(novelty))

@@ -70,7 +70,7 @@ class Units(NamedTuple):
 
 def is_discrete(batch: Batch) -> bool:
     """Whether states are the labels of a `Discrete` space, between which distance means nothing."""
-    return batch.observation_shape == ()
+    return batch.width == 1 and bool(batch.discrete_coordinates[0])
 
 
 def standard_units(

@@ -38,6 +38,7 @@ class LocalModel(Valuing):
 
     @classmethod
     def fit(cls, problem: Problem) -> Self:
+        _ = problem.batch.labels  # refuses `Box` actions, before any training
         objective = _objective(problem)
         choice = choose_model(problem.batch, problem.seed)
         return cls(problem, choice, fit_policy(choice.model, objective, problem.seed))

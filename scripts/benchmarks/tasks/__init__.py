@@ -128,7 +128,9 @@ def cluttered(task: Task, name: str, **clutter) -> Task:
     """`task` seen through `noisy.Cluttered`. Its logging policy ignores the junk."""
     width = task.make().observation_space.shape[0]
     policy = task.policy and (lambda observation: task.policy(observation[:width]))
-    return replace(task, name=name, make=partial(_cluttered, task.make, **clutter), policy=policy)
+    make, zeros = partial(_cluttered, task.make, **clutter), (0.0,) * clutter.get("junk", 0)
+    starts = tuple(start + zeros for start in task.starts)
+    return replace(task, name=name, make=make, policy=policy, starts=starts)
 
 
 _POLE = replace(CART_POLE, size=5_000)

@@ -25,7 +25,10 @@ class Cluttered(gym.ObservationWrapper):
         if seed is not None:
             self.rng = np.random.default_rng([seed, 2])
         self.junk = self.rng.normal(size=len(self.junk))
-        return super().reset(seed=seed, options=options)
+        if options is None:
+            return super().reset(seed=seed)
+        state = np.asarray(options["state"], dtype=np.float64)  # with its junk
+        return state, self.env.reset(seed=seed, options={"state": state[: -len(self.junk)]})[1]
 
     def observation(self, observation):
         fresh = self.rng.normal(size=len(self.junk))

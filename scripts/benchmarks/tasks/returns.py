@@ -10,7 +10,7 @@ from benchmarks.tasks import CAR_ON_HILL, Task
 from minmax_agent import FQIAgent, MinMaxAgent, compare
 from minmax_agent.evaluation.comparison.results import Run
 
-SEEDS = range(100, 105)
+SEEDS = range(200, 205)
 
 cached_batch = cache(Task.batch)
 

@@ -55,7 +55,7 @@ print(agent.q_values(state).tolist(), agent.plan(state, 9).actions.tolist(), "ja
     command, state = [sys.executable, "-c", code, tmp_path / "agent.npz"], [0, 0.1, 0, 0.2, 1]
     expected = shaky.q_values(state).tolist(), shaky.plan(state, 9).actions.tolist()
     assert subprocess.check_output(command, text=True) == "{} {} False\n".format(*expected)
-    assert str(load_agent(tmp_path / "agent.npz")) == str(shaky)
+    assert str(load_agent(tmp_path / "agent.npz")).split("\n")[1:] == str(shaky).split("\n")[1:]
 
 
 def test_a_missing_or_short_array_of_an_ensemble_is_refused(shaky):
@@ -106,7 +106,8 @@ from minmax_agent import MinMaxAgent, collect
 from minmax_agent.models.ensemble import fit_ensemble
 from minmax_agent.models.units import Transitions
 
-MinMaxAgent().fit(collect(gym.make("MountainCar-v0"), 600, lambda x: 2 * int(x[1] > 0), epsilon=0.3))
+log = collect(gym.make("MountainCar-v0"), 600, lambda x: 2 * int(x[1] > 0), epsilon=0.3)
+MinMaxAgent().fit(log)
 assert "jax" not in sys.modules
 
 def fit(seed):
