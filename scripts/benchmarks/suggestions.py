@@ -13,7 +13,7 @@ from minmax_agent.runtime.digits import rounded_down, rounded_up
 from minmax_envs.balance import Balance
 from minmax_envs.puddle_world import PuddleWorld, sample_states
 
-SEEDS = range(100, 105)
+SEEDS = range(200, 205)
 Rows = Iterator[Sequence[object]]
 _TIMES = ["Last suggest, s", "The fit before it, s"]
 
@@ -21,7 +21,7 @@ _TIMES = ["Last suggest, s", "The fit before it, s"]
 def run() -> None:
     puddle_table()
     feedback_table("Balance", Balance(), (1.5, 1.5), 300, [175] * 4, SEEDS)
-    feedback_table("Swaying", Swaying(), (1, 1, 1), 2000, [2000] * 4, SEEDS[:2])
+    feedback_table("Swaying", Swaying(), (1, 1, 1), 2000, [3000, 2500, 2500], SEEDS[:1])
 
 
 def grown(

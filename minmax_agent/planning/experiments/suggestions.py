@@ -29,8 +29,8 @@ _LONGEST = 1000  # steps of a roll-out
 _CANDIDATES = 8  # for each suggestion; more spread them more evenly, and take longer
 _FEWEST_CANDIDATES = 2000
 _FEWEST_ROLLOUTS = 32
-_OPTIMISTS = 0.7  # the share of the roll-outs that an optimist plays, if the method has one
-_STRAYING = 0.1  # their chance of a random action, without which a sure model gives one path
+_OPTIMISTS = 0.6  # the share of the roll-outs that an optimist plays, if the method has one
+_STRAYING = 0.1  # the chance of a random action, which varies the paths if no adversary does
 _MOST_CROSSED = 20_000  # logged pairs that the frontier's search may pass through
 _FRONTIER_SHARE = 0.5, 0.75  # of the suggestions, if the floor needs the rest and if it does not
 
@@ -106,10 +106,11 @@ def _roll_outs(
         return visits(problem, advance, cautious, starts, steps)
     optimistic = closed_loop(lambda states, left: hopes(states, left).argmax(1), problem.horizon)
     bold = rng.random(len(starts)) < _OPTIMISTS
+    straying = 0.0 if problem.lipschitz else _STRAYING
 
     def mixed(time: int, rows: Ints, states: Floats) -> Array:
         choices = np.where(bold[rows], optimistic(time, rows, states), cautious(time, rows, states))
-        strays = np.flatnonzero(rng.random(len(rows)) < _STRAYING)
+        strays = np.flatnonzero(rng.random(len(rows)) < straying)
         choices[strays] = coverage.any_actions(states[strays], rng)
         return choices
 

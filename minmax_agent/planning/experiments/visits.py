@@ -106,7 +106,7 @@ def scattered(
     """`count` pairs around those visited, each moved by a part of its gap, some to other actions.
 
     In p dimensions, weights of visits^(1/(p+1)) make the mean visited gap least. A proof that is
-    `lost` needs no holes instead, so even weights. Both fall away where visits are rare.
+    `lost` needs a tube without holes: even weights, which fall away where visits are rare.
     """
     batch, inputs = coverage.batch, len(coverage.scale)
     gaps = coverage.gaps(*visited[:2])
@@ -124,7 +124,9 @@ def scattered(
     points = coverage.points(Pairs(states, choices, lengths))
     radii = nearest(build_tree(points), points, _NEIGHBOURS + 1)[0][:, -1]
     radii = np.minimum(radii / max(np.quantile(radii, _CORE), 1e-3 * gaps.mean(), 1e-100), 1e3)
-    weights = np.maximum(radii, 0.01) ** ((lost - 1) * inputs / (inputs + 1)) / (1 + radii**2)
+    weights = np.maximum(radii, 0.01) ** ((lost - 1) * inputs / (inputs + 1)) / (
+        1 + (lost * radii) ** 2
+    )
     if not batch.continuous:
         others = np.flatnonzero(rng.random(count) < _OTHER_ACTIONS)
         choices[others] = coverage.any_actions(states[others], rng)

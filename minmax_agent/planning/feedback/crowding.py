@@ -14,7 +14,7 @@ _NEIGHBOURS = 16
 _TRIALS = 4000  # states whose neighbours are measured
 _CROWDED = 1.5  # times nearer than among even samples, which chance all but never gives
 _FEWEST = 0.1  # the share of crowded states below which they are not worth more cells
-_MOST_GAIN = 4.0  # times as many cells, and about as long a fit
+_MOST_GAIN = 5.0  # times as many cells, and about as long a fit
 
 
 def crowding(premises: Premises, low: Floats, high: Floats) -> Floats | None:

@@ -1,6 +1,6 @@
 """The policy whose proved return is greatest from every cell at once."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Self
 
 import numpy as np
@@ -83,6 +83,11 @@ class Feedback(CellPolicy):
         return (
             ways if ways.min() >= 0 else np.where(ways < 0, self._tabled(states, steps_left), ways)
         )
+
+    def optimist(self) -> Callable[[Floats, Ints | None], Floats]:
+        """Prefers the nominal policy's action, which fears no gap in the data."""
+        scores = np.eye(len(self._premises.labels))
+        return lambda states, steps_left: scores[self._nominal_policy[self.grid.locate(states)[0]]]
 
     def lower(self, states: Floats) -> Floats:
         lower = super().lower(states)
