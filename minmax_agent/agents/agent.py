@@ -174,10 +174,10 @@ class Agent(ABC):
     def save(self, path: PathLike) -> None:
         """Write the fitted agent and its batch to one `.npz` file, whole or not at all."""
         arrays = {_PLANNER + name: array for name, array in self.fitted.planner.arrays().items()}
-        header = {"agent": self.kind, "settings": self._saved_settings()}
+        header = {"agent": self.kind, "method": self.method, "settings": self._saved_settings()}
         write_archive(path, "agent", header, self.batch.arrays() | arrays)
 
-    def restore(self, batch: Batch, arrays: Mapping[str, Array]) -> Self:
+    def restore(self, batch: Batch, arrays: Mapping[str, Array], method: str | None = None) -> Self:
         """Become fitted from the arrays that `save` wrote. `load_agent` calls this."""
         method, problem = self._pose(batch)
         own = {k.removeprefix(_PLANNER): v for k, v in arrays.items() if k.startswith(_PLANNER)}

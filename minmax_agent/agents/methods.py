@@ -60,7 +60,7 @@ def chosen_method(
     if required is not None and claims is None:
         raise OptionError(
             f"method={method!r} proves a bound, so it needs lipschitz="
-            f'Lipschitz({", ".join(required.needs)}); with no constants, leave method out.',
+            f"Lipschitz({', '.join(required.needs)}); with no constants, leave method out.",
             *required.needs,
             "method",
         )

@@ -1,6 +1,7 @@
 """The agent that picks the policy whose worst case is best."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -110,8 +111,12 @@ class MinMaxAgent(Agent):
         # Where the batch decides, a clone must be free to decide anew.
         return settings | {"method": self._asked} if self._undecided else settings
 
-    def _saved_settings(self) -> dict[str, Any]:
-        return super()._saved_settings() | {"method": self.method}
+    def restore(self, batch: Batch, arrays: Mapping[str, Array], method: str | None = None) -> Self:
+        """The arrays are those of `method`, whatever "auto" would choose in this release."""
+        asked, self._asked = self._asked, method or self._asked
+        super().restore(batch, arrays)
+        self._asked = asked
+        return self
 
     def findings(self) -> dict[str, str]:
         claims, found = self.lipschitz, super().findings()

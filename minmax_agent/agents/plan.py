@@ -28,10 +28,6 @@ class Fit:
     loaded: bool = False
     token: bytes = field(default_factory=lambda: os.urandom(16))
 
-    @property
-    def setting(self) -> "Fit":
-        return self
-
     @cached_property
     def ceiling(self) -> Ceiling | None:
         """The upper bound on every policy, within the box where the method uses its constants."""

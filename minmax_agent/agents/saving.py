@@ -19,6 +19,6 @@ def load_agent(path: PathLike) -> MinMaxAgent | FQIAgent | TableAgent:
         if settings.get("lipschitz"):
             settings["lipschitz"] = Lipschitz(**settings["lipschitz"])
         agent: MinMaxAgent | FQIAgent | TableAgent = _KINDS[header["agent"]](**settings)
-        return agent.restore(Batch.from_arrays(arrays), arrays)
+        return agent.restore(Batch.from_arrays(arrays), arrays, header.get("method"))
     except _DAMAGE as error:
         raise ValueError(f"{path} holds no usable agent ({error}); save it again.") from error

@@ -18,7 +18,7 @@ from minmax_agent.runtime.memory import require_memory
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER = "minmax_header"  # the array that holds an archive's JSON
 
 
