@@ -22,6 +22,9 @@ def collect(
     output: options.Output,
     steps: Annotated[int, option("How many transitions to log.", "N")] = 10_000,
     policy: options.Behaviour = None,
+    explore: Annotated[
+        bool, option("Play the explorer of the saved agent in --policy.", None, "--explore")
+    ] = False,
     epsilon: options.Epsilon = 0.0,
     deterministic: Annotated[
         bool,
@@ -45,7 +48,11 @@ def collect(
     options.check_outputs(force, output)
     check_batch_path(output)
     with make() as env:
-        chosen = None if policy is None else values.policy(policy)
+        chosen: Any = None if policy is None else values.policy(policy)
+        if explore:
+            if not hasattr(chosen, "explorer"):
+                raise ValueError("--explore needs a saved agent, other than FQI, as --policy.")
+            chosen = chosen.explorer(seed)
         batch = collecting.collect(
             env, steps, chosen, seed, epsilon=epsilon, deterministic=deterministic
         )

@@ -1,6 +1,6 @@
 """The command that says what to log next."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from minmax_agent.cli import options, values
 from minmax_agent.cli.options import option
@@ -39,7 +39,7 @@ def suggest(
     if not hasattr(loaded, "suggest"):
         raise ValueError(f"{agent} holds a baseline, which suggests nothing; fit another method.")
     origins = np.array([values.one_start(start, loaded.batch) for start in starts])
-    box = allowed and [values.vector("--allowed", corner) for corner in allowed]
+    box: Any = allowed and [values.vector("--allowed", corner) for corner in allowed]
     write_worksheet(output, loaded.batch, *loaded.suggest(origins, count, box))
     text = (
         f"Wrote {count:,} transitions to try in {output}. Fill in each reward and next state, and "

@@ -35,7 +35,13 @@ def _cells(table: Array, logged: Array, quantities: Array) -> Iterator[list[Any]
         if quantities[j]:
             yield _in_full(column.astype(np.float64), float(np.median(logged[:, j]))).tolist()
         else:
-            yield [as_text_cell(x) if isinstance(x, str) else x for x in column.tolist()]
+            yield list(map(_label, column.tolist()))
+
+
+def _label(value: Any) -> Any:
+    if isinstance(value, str):
+        return as_text_cell(value)
+    return value if value % 1 else int(value)
 
 
 def _in_full(column: Floats, usual: float) -> Floats:

@@ -28,7 +28,8 @@ def farthest_points(
     picks = np.full(min(count, len(points)), -1)
     for first in range(0, len(picks), _CHUNK):
         _pick(nodes, boxes, least, picks[first : first + _CHUNK])
-    return tree.order[picks[picks >= 0]]
+    rows: Ints = tree.order[picks[picks >= 0]]
+    return rows
 
 
 @kernel

@@ -14,6 +14,7 @@ import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data.labels import MAX_ACTIONS
+from minmax_agent.runtime.text import from_text_cell
 
 Value = TypeVar("Value")
 
@@ -110,7 +111,7 @@ def labels(cells: Array, decimal: str = ".") -> Array:
         if usual != text and min(len(text), len(usual)) > 1:
             row = int(np.argmax(codes == code))
             raise BadCell(row, text, f"a cell above holds {usual!r}, so spell both in one way")
-    return np.array(texts)[codes]
+    return np.array(list(map(from_text_cell, texts)))[codes]
 
 
 def are_words(cells: Array) -> bool:

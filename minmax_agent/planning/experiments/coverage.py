@@ -78,11 +78,9 @@ class Coverage:
             return rng.integers(len(self._groups), size=len(states))
         least, found = np.full(len(states), np.inf), np.zeros(len(states), dtype=np.int64)
         for rows, tree in self._groups.values():
-            distances, places = (part[:, 0] for part in nearest(tree, states / self.scale, 1))
-            least, found = (
-                np.minimum(least, distances),
-                np.where(distances < least, rows[places], found),
-            )
+            distances, places = nearest(tree, states / self.scale, 1)
+            found = np.where(distances[:, 0] < least, rows[places[:, 0]], found)
+            least = np.minimum(least, distances[:, 0])
         return draw(masks[found], rng)
 
     def points(self, pairs: Pairs) -> Floats:
