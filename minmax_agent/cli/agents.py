@@ -92,7 +92,7 @@ def fit(
 def _with_tables(batch: "Batch", paths: list[str]) -> "Batch":
     from minmax_agent.data.readers import read_batch
 
-    spaces = {"observation_space": batch.observation_space, "action_space": batch.action_space}
+    spaces: Any = {name: getattr(batch, name) for name in ("observation_space", "action_space")}
     return sum((read_batch(path, **spaces) for path in paths), batch)
 
 
