@@ -106,7 +106,7 @@ class FeedbackTarget:
     def observations(self, states: Floats) -> Any:
         """States as the environment gave them. A copy, which the policy is free to change."""
         if self.batch.observation_space is None:
-            if self._logged_integers and (states == np.rint(states)).all():
+            if self._logged_integers and (states == np.rint(states).clip(-(2**53), 2**53)).all():
                 states = states.astype(np.int64)
             elif not isinstance(self.policy, Agent):  # whose proofs are for the very start
                 states = states.astype(self.batch.observations.dtype)
