@@ -59,7 +59,7 @@ class FQIAgent(Agent):
         """False for an agent whose file did not name its regressor, until one is set."""
         return not isinstance(self.regressor, dict) or self.regressor["trees"] is not None
 
-    def restore(self, batch: Batch, arrays: Mapping[str, Array]) -> Self:
+    def restore(self, batch: Batch, arrays: Mapping[str, Array], method: str | None = None) -> Self:
         if "planner.state_units" not in arrays:  # format 1, which does not name its regressor
             self.regressor = {"trees": None}
         return super().restore(batch, arrays)

@@ -113,7 +113,8 @@ class MinMaxAgent(Agent):
 
     def restore(self, batch: Batch, arrays: Mapping[str, Array], method: str | None = None) -> Self:
         """The arrays are those of `method`, whatever "auto" would choose in this release."""
-        asked, self._asked = self._asked, method or self._asked
+        self.method = method or self.method
+        asked, self._asked = self._asked, self.method
         super().restore(batch, arrays)
         self._asked = asked
         return self
