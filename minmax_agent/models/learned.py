@@ -14,7 +14,7 @@ import numpy as np
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import build_tree
-from minmax_agent.models.ensemble import Ensemble
+from minmax_agent.models.ensemble import Ensemble, Prediction
 from minmax_agent.models.kriging.walls import find_walls
 from minmax_agent.models.protocol import Outcome
 from minmax_agent.models.sensors import noisy_sensors
@@ -95,7 +95,10 @@ class LearnedModel:
         parts = []
         for start in range(0, len(points), _CHUNK):
             rows = slice(start, start + _CHUNK)
-            each = self._ensemble.predict(points[rows], self._features(actions[rows]))
+            given = points[rows], self._features(actions[rows])
+            arrivals, spreads = self._ensemble.move(*given)
+            # Rewards were learnt from the members' mean arrival, and may magnify any other.
+            each = Prediction(arrivals, spreads, *self._ensemble.pay(*given, arrivals.mean(axis=0)))
             means = (field[self._members].mean(axis=0) for field in each)
             parts.append((*means, self._ensemble.disagreement(each), each.rewards.std(axis=0)))
         return Moments(*(np.concatenate(f, dtype=np.float64) for f in zip(*parts, strict=True)))
