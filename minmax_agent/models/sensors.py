@@ -21,9 +21,9 @@ def noisy_sensors(logged: Transitions, expected: Floats) -> Flags:
     rows = rows[~logged.ended[rows]]
     products = errors[rows] * errors[rows - 1]
     total, squares = products.sum(axis=0), (errors[rows] ** 2).sum(axis=0)
-    significant = total < -4 * np.linalg.norm(products, axis=0)
-    noisy: Flags = significant & (total < _REBOUND * squares)
-    return noisy & (len(rows) >= _FEWEST_ROWS) & (squares > _FAINTEST**2 * len(rows))
+    significant = (total < -4 * np.linalg.norm(products, axis=0)) & (len(rows) >= _FEWEST_ROWS)
+    noisy: Flags = significant & (total < _REBOUND * squares) & (squares > _FAINTEST**2 * len(rows))
+    return noisy
 
 
 def continuing(logged: Transitions) -> Ints:
