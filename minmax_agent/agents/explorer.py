@@ -22,7 +22,7 @@ _PERSISTENCE = 0.8  # of that noise from step to step, so that it moves the stat
 _TRIES = 4  # draws of that noise, of which the least known is played
 
 
-class Episodes(NamedTuple):
+class ExplorerState(NamedTuple):
     """The state that `Explorer.predict` passes on: that of n episodes under way."""
 
     plan: Plan | None
@@ -50,17 +50,17 @@ class Explorer:
     def predict(
         self,
         observation: ArrayLike,
-        state: Episodes | None = None,
+        state: ExplorerState | None = None,
         episode_start: ArrayLike | None = None,
         deterministic: bool = True,
         *,
         action_masks: ArrayLike | None = None,
-    ) -> tuple[Any, Episodes]:
+    ) -> tuple[Any, ExplorerState]:
         """As `Agent.predict`. It explores whatever `deterministic` says."""
         agent, batch = self._agent, self._agent.batch
         states, single = batch.to_states(observation)
         if state is not None and not (
-            isinstance(state, Episodes) and len(state.played) == len(states)
+            isinstance(state, ExplorerState) and len(state.played) == len(states)
         ):
             raise ValueError(
                 f"state is no explorer's for {len(states)} observations; pass the second value "
@@ -88,8 +88,8 @@ class Explorer:
         )
 
     def _continued(
-        self, state: Episodes | None, episode_start: ArrayLike | None, count: int
-    ) -> Episodes:
+        self, state: ExplorerState | None, episode_start: ArrayLike | None, count: int
+    ) -> ExplorerState:
         """`state`, with new draws for the episodes that start."""
         problem = self._agent.fitted.problem
         starts = np.full(count, state is None)
@@ -101,12 +101,12 @@ class Explorer:
         if self._owes_plan:
             switches[0], boldness[0], self._owes_plan = np.inf, 0.0, False
         noise = self._rng.normal(size=(count, len(self._coverage.scale) - problem.batch.width))
-        fresh = Episodes(None, np.zeros(count, dtype=np.int64), switches, boldness, noise)
+        fresh = ExplorerState(None, np.zeros(count, dtype=np.int64), switches, boldness, noise)
         for new, old in zip(fresh[1:], (state or fresh)[1:], strict=True):
             new[~starts] = old[~starts]
         return fresh
 
-    def _chosen(self, states: Floats, own: Ints, episodes: Episodes, allowed: Flags) -> Ints:
+    def _chosen(self, states: Floats, own: Ints, episodes: ExplorerState, allowed: Flags) -> Ints:
         horizon, choices = self._agent.horizon, own.copy()
         if self._optimist and (rows := episodes.played >= episodes.switches).any():
             left = None if horizon is None else horizon - episodes.played[rows] % horizon
@@ -121,7 +121,9 @@ class Explorer:
             choices[strays] = draw(gaps * allowed[strays], self._rng)
         return choices
 
-    def _perturbed(self, states: Floats, own: Array, episodes: Episodes) -> tuple[Floats, Floats]:
+    def _perturbed(
+        self, states: Floats, own: Array, episodes: ExplorerState
+    ) -> tuple[Floats, Floats]:
         """`Box` actions with noise, and that noise."""
         low, high = self._agent.batch.action_bounds
         fresh = self._rng.normal(size=(_TRIES, *episodes.noise.shape))

@@ -40,7 +40,7 @@ _TRANSPARENT = (
 )
 
 
-class Step(NamedTuple):
+class LoggedStep(NamedTuple):
     """One transition, with the fields of `Batch`, and which environment of a vector made it."""
 
     observation: Array
@@ -96,7 +96,7 @@ def collect(
     stream = _vector_steps(env, play, seed) if isinstance(env, VectorEnv) else run(env, play, seed)
     with _fresh_observations(env):
         log = sorted(track(islice(stream, steps), "Collecting", steps), key=attrgetter("source"))
-    return _as_batch(env, Step(*zip(*log, strict=True)))
+    return _as_batch(env, LoggedStep(*zip(*log, strict=True)))
 
 
 def make_env(name: str, **options: Any) -> gym.Env[Any, Any]:
@@ -134,7 +134,7 @@ def env_mask(env: gym.Env[Any, Any], info: dict[str, Any]) -> Flags | None:
     return None if mask is None else np.hstack(mask).ravel() != 0
 
 
-def run(env: gym.Env[Any, Any], play: Behaviour, seed: int) -> Iterator[Step]:
+def run(env: gym.Env[Any, Any], play: Behaviour, seed: int) -> Iterator[LoggedStep]:
     """Yield the steps of one episode after another, without end."""
     space, scalar = env.observation_space, not play.space.shape and not play.boxed
     keep = partial(as_kept, space) if space.shape is None else np.array
@@ -157,14 +157,16 @@ def run(env: gym.Env[Any, Any], play: Behaviour, seed: int) -> Iterator[Step]:
             )
             reached, next_mask = keep(reached), allowed(info)
             chance = None if play.probabilities is None else play.probabilities.item()
-            yield Step(
+            yield LoggedStep(
                 observation, action, reward, reached, terminated, truncated, mask, next_mask, chance
             )
             observation, mask, starts = reached, next_mask, later.copy()
         first, info = env.reset()
 
 
-def _vector_steps(env: VectorEnv[Any, Any, Any], play: Behaviour, seed: int) -> Iterator[Step]:
+def _vector_steps(
+    env: VectorEnv[Any, Any, Any], play: Behaviour, seed: int
+) -> Iterator[LoggedStep]:
     mode = autoreset_mode(env)
     space, unknown = env.single_observation_space, [None] * env.num_envs
     members: Any = env.unwrapped
@@ -192,7 +194,7 @@ def _vector_steps(env: VectorEnv[Any, Any, Any], play: Behaviour, seed: int) -> 
         for i in np.flatnonzero(ended).tolist() if mode == "SameStep" else ():
             finals[i], final_masks[i] = as_kept(space, info["final_obs"][i]), None
         steps = map(
-            Step,
+            LoggedStep,
             observations,
             actions,
             rewards,

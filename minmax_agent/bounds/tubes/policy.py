@@ -9,7 +9,7 @@ from minmax_agent.claims.curvature import Enclosure
 from minmax_agent.claims.smooth import SmoothSystem
 
 
-class Policy(NamedTuple):
+class AffinePolicy(NamedTuple):
     """u = actions[t] + gains[t]·(x − states[t]), clipped to `limits`.
 
     With finitely many actions k is 0, and `actions` holds (T,) indices.
@@ -21,7 +21,7 @@ class Policy(NamedTuple):
     limits: Floats  # (2, k)
 
     @classmethod
-    def open_loop(cls, system: SmoothSystem, start: Floats, choices: Array) -> "Policy":
+    def open_loop(cls, system: SmoothSystem, start: Floats, choices: Array) -> "AffinePolicy":
         states = np.tile(start, (len(choices) + 1, 1))
         gains = np.zeros((len(choices), system.action_box.shape[1], system.width))
         return cls(states, choices, gains, system.action_box)
@@ -36,8 +36,8 @@ class Policy(NamedTuple):
 
 
 def follow(
-    system: SmoothSystem, policy: Policy, trusted: Floats | float
-) -> tuple[Policy, Enclosure]:
+    system: SmoothSystem, policy: AffinePolicy, trusted: Floats | float
+) -> tuple[AffinePolicy, Enclosure]:
     """Play `policy` on the enclosures' own values, and make that path the nominal one.
 
     A tube around it stays centred, which keeps the errors least. A value whose error exceeds

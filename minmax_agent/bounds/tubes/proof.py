@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from minmax_agent.arrays import Floats
-from minmax_agent.bounds.tubes.policy import Policy
+from minmax_agent.bounds.tubes.policy import AffinePolicy
 from minmax_agent.bounds.tubes.zonotope import plus_box, radius
 from minmax_agent.claims.curvature import ROUNDING, UNKNOWN, Enclosure
 from minmax_agent.claims.declared import Requirements
@@ -37,7 +37,7 @@ class Tube:
         lost: None, or at which step the tube could not be held, and why.
     """
 
-    policy: Policy
+    policy: AffinePolicy
     starts: Floats  # (2, d)
     lower: float
     upper: float
@@ -56,7 +56,7 @@ class Tube:
 
 def prove_tube(
     system: SmoothSystem,
-    policy: Policy,
+    policy: AffinePolicy,
     starts: Floats,
     gamma: float,
     enclosures: Enclosure | None = None,
@@ -122,7 +122,7 @@ def padded(system: SmoothSystem, box: Floats) -> Floats:
 
 def _outcomes(
     system: SmoothSystem,
-    policy: Policy,
+    policy: AffinePolicy,
     t: int,
     step: Enclosure,
     box: Floats,

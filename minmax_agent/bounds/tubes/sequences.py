@@ -3,7 +3,7 @@
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats
-from minmax_agent.bounds.tubes.policy import Policy, follow
+from minmax_agent.bounds.tubes.policy import AffinePolicy, follow
 from minmax_agent.bounds.tubes.proof import Tube, prove_tube
 from minmax_agent.claims.curvature import UNKNOWN
 from minmax_agent.claims.smooth import SmoothSystem
@@ -18,6 +18,6 @@ def sequence_tube(system: SmoothSystem, starts: Floats, choices: Array, gamma: f
                 f"actions holds {choices[t].tolist()} at step {t}, beyond the range in which the "
                 f"claims are used, {system.action_box.tolist()}; pass a bounded action_space."
             )
-    policy = Policy.open_loop(system, np.mean(starts, axis=0), choices)
+    policy = AffinePolicy.open_loop(system, np.mean(starts, axis=0), choices)
     policy, enclosures = follow(system, policy, UNKNOWN)
     return prove_tube(system, policy, starts, gamma, enclosures)

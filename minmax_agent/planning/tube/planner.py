@@ -9,7 +9,7 @@ import numpy as np
 
 from minmax_agent.arguments import check_box, check_finite
 from minmax_agent.arrays import Array, Flags, Floats, Ints
-from minmax_agent.bounds.tubes.policy import Policy
+from minmax_agent.bounds.tubes.policy import AffinePolicy
 from minmax_agent.bounds.tubes.proof import CLAIMS, Tube, padded, prove_tube
 from minmax_agent.claims.smooth import SmoothSystem
 from minmax_agent.errors import OptionError
@@ -73,7 +73,7 @@ class TubePlanner(Planner):
             actions = stored(arrays, f"{name}.actions", *choices)
             actions = np.clip(actions, *system.action_box) if k else actions
             gains = stored(arrays, f"{name}.gains", (steps, k, d))
-            policy = Policy(states, actions, gains, system.action_box)
+            policy = AffinePolicy(states, actions, gains, system.action_box)
             starts = stored(arrays, f"{name}.starts", (2, d))
             planner.kept += (prove_tube(system, policy, starts, problem.gamma),)
         return planner

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats
-from minmax_agent.bounds.tubes.policy import Policy
+from minmax_agent.bounds.tubes.policy import AffinePolicy
 from minmax_agent.claims.smooth import SmoothSystem
 from minmax_agent.planning.protocol import stored
 from minmax_agent.planning.tube.density import COMPONENTS, Density, fit_density
 from minmax_agent.planning.tube.surrogate import CENTRES, Surrogate, fit_surrogate
 
 
-class Units(NamedTuple):
+class Scaling(NamedTuple):
     """An input z is (z − middle)/half here. The outputs are the next state, then the reward."""
 
     middle: Floats  # (p,)
@@ -22,7 +22,7 @@ class Units(NamedTuple):
     output_half: Floats  # (d + 1,)
 
     @classmethod
-    def of(cls, system: SmoothSystem) -> "Units":
+    def of(cls, system: SmoothSystem) -> "Scaling":
         sets = [np.column_stack([s.inputs, s.outputs[:, -1]]) for s in system.samples if s]
         if not sets:
             raise ValueError(
@@ -47,13 +47,13 @@ class Units(NamedTuple):
 class Sketch(NamedTuple):
     """A surrogate and a density for each set of the system's samples that has rows."""
 
-    units: Units
+    units: Scaling
     surrogates: dict[int, Surrogate]
     densities: dict[int, Density]
 
     @classmethod
     def fit(cls, system: SmoothSystem, seed: int) -> "Sketch":
-        sketch, rng = cls(units := Units.of(system), {}, {}), np.random.default_rng(seed)
+        sketch, rng = cls(units := Scaling.of(system), {}, {}), np.random.default_rng(seed)
         for group, samples in enumerate(system.samples):
             if samples:
                 inputs = units.inward(samples.inputs)
@@ -64,7 +64,9 @@ class Sketch(NamedTuple):
                 sketch.densities[group] = fit_density(inputs, rng)
         return sketch
 
-    def estimate(self, system: SmoothSystem, policy: Policy, start: Floats, gamma: float) -> float:
+    def estimate(
+        self, system: SmoothSystem, policy: AffinePolicy, start: Floats, gamma: float
+    ) -> float:
         """The return of `policy` on the surrogate, from a (d,) start in the user's units."""
         units, state, total = self.units, start, 0.0
         reach = units.middle[: system.width] + units.half[: system.width] * [[-1e4], [1e4]]
@@ -90,7 +92,7 @@ class Sketch(NamedTuple):
 
     @classmethod
     def restore(cls, system: SmoothSystem, arrays: Mapping[str, Array]) -> "Sketch":
-        sketch, (k, p, _) = cls(Units.of(system), {}, {}), system.curvature.shape
+        sketch, (k, p, _) = cls(Scaling.of(system), {}, {}), system.curvature.shape
         shapes: tuple[tuple[int, ...], ...] = (k, p + 1, p + 1), (k, p), (p, CENTRES), (k, CENTRES)
         shapes += (COMPONENTS, p), (COMPONENTS, p, p), (COMPONENTS,)
         for group, samples in enumerate(system.samples):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from minmax_agent.arrays import Floats
-from minmax_agent.bounds.tubes.policy import Policy, follow
+from minmax_agent.bounds.tubes.policy import AffinePolicy, follow
 from minmax_agent.bounds.tubes.proof import Tube, padded, prove_tube
 from minmax_agent.claims.curvature import Enclosure
 from minmax_agent.planning.tube.gains import Surroundings, tune_gains
@@ -78,7 +78,7 @@ class Steering:
         rows[-1, :width] = surrogate.values(path[-1:])[0, :-1]
         rows = rows * units.half + units.middle
         gains = steadying_gains(surrogate, path) if gains is None else gains
-        policy = Policy(rows[:, :width], rows[:-1, width:], gains * ratios, system.action_box)
+        policy = AffinePolicy(rows[:, :width], rows[:-1, width:], gains * ratios, system.action_box)
         policy, steps = follow(system, policy, _TRUSTED * units.half[:width])
         gains, widths = tune_gains(self._surroundings(policy, steps), gains)
         policy = policy._replace(gains=gains * ratios)
@@ -88,7 +88,7 @@ class Steering:
             widths,
         )
 
-    def _surroundings(self, policy: Policy, steps: Enclosure) -> Surroundings:
+    def _surroundings(self, policy: AffinePolicy, steps: Enclosure) -> Surroundings:
         system, units = self.system, self.units
         ratios, half = units.half / units.output_half[:, None], units.half[: system.width]
         path = units.inward(np.hstack([policy.states[:-1], policy.actions]))

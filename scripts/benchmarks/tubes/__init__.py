@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.measuring import table
 from benchmarks.tubes.systems import SpatialQuadrotor, SwingUp
 from minmax_agent import Batch, MinMaxAgent, collect, uniform_states
-from minmax_agent.bounds.tubes.policy import Policy
+from minmax_agent.bounds.tubes.policy import AffinePolicy
 from minmax_envs.cart import Cart
 from minmax_envs.quadrotor import Quadrotor
 from minmax_envs.system import System
@@ -34,7 +34,7 @@ def true_return(system: System, agent: MinMaxAgent) -> float:
     return total
 
 
-def logged_batch(system: System, count: int, seed: int, pilot: Policy | None = None) -> Batch:
+def logged_batch(system: System, count: int, seed: int, pilot: AffinePolicy | None = None) -> Batch:
     """Episodes that stop on leaving `holds_in`.
 
     Without a `pilot` they start anywhere in that box, and take 50 random actions. With one they

@@ -4,7 +4,7 @@ from gymnasium.spaces import Box
 
 from minmax_agent import Batch, Lipschitz, bound_return
 from minmax_agent.bounds.tubes import zonotope
-from minmax_agent.bounds.tubes.policy import Policy
+from minmax_agent.bounds.tubes.policy import AffinePolicy
 from minmax_agent.bounds.tubes.proof import prove_tube
 from minmax_agent.claims.smooth import SmoothSystem
 from tests.bending import attack, line
@@ -15,7 +15,7 @@ FLAT = {"curvature": np.zeros((1, 2, 2)), "reward_curvature": np.zeros((2, 2))}
 def regulated(gain, starts, steps=4, precision=0.0, **claims):
     system = SmoothSystem(line(), Lipschitz(**FLAT, **claims), precision=precision)
     gains = np.full((steps, 1, 1), gain)
-    policy = Policy(np.zeros((steps + 1, 1)), np.zeros((steps, 1)), gains, system.action_box)
+    policy = AffinePolicy(np.zeros((steps + 1, 1)), np.zeros((steps, 1)), gains, system.action_box)
     return prove_tube(system, policy, np.array(starts, dtype=float)[:, None], 1.0)
 
 
