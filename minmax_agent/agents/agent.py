@@ -179,9 +179,11 @@ class Agent(ABC):
 
     def restore(self, batch: Batch, arrays: Mapping[str, Array], method: str | None = None) -> Self:
         """Become fitted from the arrays that `save` wrote. `load_agent` calls this."""
-        method, problem = self._pose(batch)
+        planner, problem = self._pose(batch)
         own = {k.removeprefix(_PLANNER): v for k, v in arrays.items() if k.startswith(_PLANNER)}
-        self._fitted = Fit(problem, self.method, method.restore(problem, own), loaded=True)
+        self._fitted = Fit(
+            problem, method or self.method, planner.restore(problem, own), loaded=True
+        )
         return self
 
     def _saved_settings(self) -> dict[str, Any]:
@@ -203,7 +205,8 @@ class Agent(ABC):
 
     def __str__(self) -> str:
         facts = self.findings().items() if self._fitted else ()
-        return "\n".join([repr(self), *(f"  {name:<9} {text}" for name, text in facts)])
+        width = max((len(name) for name, _ in facts), default=0)
+        return "\n".join([repr(self), *(f"  {name:<{width}}  {text}" for name, text in facts)])
 
     def _states(self, observation: ArrayLike) -> tuple[Floats, bool]:
         return self.batch.to_states(observation)

@@ -115,7 +115,7 @@ class MinMaxAgent(Agent):
         """The arrays are those of `method`, whatever "auto" would choose in this release."""
         self.method = method or self.method
         asked, self._asked = self._asked, self.method
-        super().restore(batch, arrays)
+        super().restore(batch, arrays, method)
         self._asked = asked
         return self
 
