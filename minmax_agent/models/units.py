@@ -8,6 +8,7 @@ from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data.batch import Batch
 
 MAX_WIDTH = 64  # coordinates that vary
+_MAX_BOX_WIDTH = 128  # the same with `Box` actions, whose policies search no neighbours
 
 _GRID = 2.0**24  # rounding to it erases the last bits, in which a change of units shows
 _FARTHEST = 1e19  # beyond any integer label, and with powers that stay finite
@@ -84,10 +85,11 @@ def standard_units(
     reward = float(np.abs(batch.rewards).mean(dtype=np.float64)) or 1.0
     varying = np.flatnonzero(_varies(batch.observations))
     columns = varying if columns is None else np.intersect1d(varying, columns)
-    if len(columns) > MAX_WIDTH:
+    most = _MAX_BOX_WIDTH if batch.continuous else MAX_WIDTH
+    if len(columns) > most:
         raise ValueError(
             f"The observations have {len(columns):,} coordinates that vary, past the limit of "
-            f'{MAX_WIDTH} for method="local-model"; pass a few features instead, such as '
+            f"{most} for a learned model; pass a few features instead, such as "
             "positions and speeds, principal components or an encoder's output."
         )
     if (is_discrete(batch) and not ordered) or len(columns) == 0:

@@ -27,6 +27,7 @@ _USUAL = 0.99  # the quantile of the log up to which a step has no risk
 # The weights of the three excesses. Greater ones keep closer to the log, and gain less on it.
 _DISAGREEING, _OVERSHOOTING, _DEPARTING = 0.03, 0.1, 0.3
 _HARMLESS = 0.1  # of a typical move: an error or a disagreement that carries no risk
+_EXPLORED = 0.1  # a mean departure below which the imitation's own error may be all of it
 _LARGEST_ERROR = 3  # predicted standard deviations; rarer errors belong to other states
 _FARTHEST = 3  # standard deviations beyond the logged range, at which roll-outs are held
 
@@ -90,12 +91,13 @@ def cautious_model(ensemble: Ensemble, behaviour: Actor, logged: Transitions) ->
     usual = np.quantile(np.sqrt((each.var(axis=0) / scales**2).mean(axis=1)), _USUAL)
     tolerances = np.maximum(usual * scales, _HARMLESS * moves.std(axis=0)) + 1e-6
 
-    # An action's effect is known to about the model's error, for each typical departure.
-    behaviour = behaviour.first_member()
-    sizes = np.abs(errors).mean(axis=0)
-    error = np.median(sizes / (np.abs(moves).mean(axis=0) + 1e-9))
-    departure = np.quantile(_departures(behaviour, points, actions), _USUAL)
-    radius = max(1.25 * departure, _HARMLESS / (error + 1e-6))
+    behaviour, sizes = behaviour.first_member(), np.abs(errors).mean(axis=0)
+    departures = _departures(behaviour, points, actions)
+    radius = 2 * np.quantile(departures, 0.75)
+    if np.abs(actions - behaviour.act(points, None)).mean() > _EXPLORED:
+        # The log shows what actions do, to about the model's error for each typical departure.
+        error = np.median(sizes / (np.abs(moves).mean(axis=0) + 1e-9))
+        radius = max(1.25 * np.quantile(departures, _USUAL), _HARMLESS / (error + 1e-6))
 
     reached, members = np.vstack([logged.points, logged.arrivals]), len(each)
     errors = (errors / spreads.mean(axis=0)).clip(-_LARGEST_ERROR, _LARGEST_ERROR)

@@ -30,13 +30,12 @@ class _Reach(NamedTuple):
     critic_rate: float
     exploration: float  # the standard deviation of the noise on actions, at first
     wariness: float  # divides the tolerated disagreement
-    noise: float  # multiplies the model's errors
 
 
 # A precise model is followed far. A rough one is exploited within a few steps, so roll-outs keep
-# near the logged states, and the actor must cope with more noise than the log shows.
-_FAR = _Reach(16, 150, 0.975, 0.005, 0.002, 0.1, 1.0, 1.0)
-_NEAR = _Reach(4, 7, 0.96, 0.003, 0.004, 0.6, 6.0, 2.0)
+# near the logged states, and to where the members agree well.
+_FAR = _Reach(16, 150, 0.975, 0.005, 0.002, 0.1, 1.0)
+_NEAR = _Reach(4, 7, 0.95, 0.003, 0.004, 0.6, 4.0)
 _ROUGH = 0.012  # standard deviations: the error of a step from which a model is rough
 _STEPS = 1024  # of all the roll-outs of one update
 _CHUNK = 25  # updates in one compiled call, between which Ctrl-C and progress get through
@@ -91,9 +90,7 @@ def climb(
     rng, horizon = np.random.default_rng(seed), objective.horizon
     reach = _NEAR if model.typical_error > _ROUGH else _FAR
     count = _STEPS // reach.length
-    model = model._replace(
-        tolerances=model.tolerances / reach.wariness, errors=model.errors * reach.noise
-    )
+    model = model._replace(tolerances=model.tolerances / reach.wariness)
 
     def starts(*shape: int) -> _States:
         opens = rng.random(shape) < _OPENINGS
@@ -174,7 +171,7 @@ def _actor_loss(
     outcome = model.assess(*flat)
     rewards = jnp.maximum(outcome.rewards - outcome.penalties, 2 * settings.worst_reward)
     rewards, ends, risks = (
-        x.reshape(length, count) for x in (rewards, outcome.ends, outcome.risks)
+        jnp.reshape(x, (length, count)) for x in (rewards, outcome.ends, outcome.risks)
     )
     going = (1 - ends) * (left[1:] > 0)
 

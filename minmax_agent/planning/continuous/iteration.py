@@ -43,6 +43,8 @@ def best_actions(
         np.ones((edges, shape[1]), dtype=bool),
     )
     table = solve(graph, objective, np.eye(width))
-    left = None if objective.horizon is None else rng.integers(1, objective.horizon + 1, count)
+    left: Ints | None = None
+    if objective.horizon is not None:
+        left = rng.integers(1, objective.horizon + 1, size=(count,))
     best = table.q_values(nodes, left).argmax(axis=1)
     return nodes, choices[np.arange(count), best], left

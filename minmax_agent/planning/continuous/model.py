@@ -1,17 +1,17 @@
 """The ensemble of a batch with `Box` actions, and the effort that the batch is worth."""
 
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Floats
+from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.data.batch import Batch
 from minmax_agent.models.effort import Effort
 from minmax_agent.models.ensemble import fit_ensemble
 from minmax_agent.models.fitted import FittedModel
 from minmax_agent.models.folds import episode_folds
 from minmax_agent.models.relevance import relevant_columns
-from minmax_agent.models.units import Transitions, standard_units
+from minmax_agent.models.units import MAX_WIDTH, Transitions, standard_units
 from minmax_agent.planning.continuous.drift import needed_columns
 
 TEACHERS, JUDGES = 3, 2  # members that policies are trained in, and that they never meet
@@ -43,11 +43,15 @@ class BoxModel(FittedModel):
 
 def fit_model(batch: Batch, seed: int) -> BoxModel:
     """An ensemble over the columns that matter. The judges learn from rows that no teacher sees."""
-    model = BoxModel(batch, standard_units(batch, ordered=True))
+
+    def keeping(columns: Ints | None) -> BoxModel:
+        return BoxModel(batch, standard_units(batch, columns, ordered=True))
+
+    model = keeping(None)
     folds = episode_folds(model.episode_starts, FOLDS, np.random.default_rng(seed))
-    for select in relevant_columns, partial(needed_columns, held_out=folds < 2, seed=seed):
-        columns = model.units.columns[select(model.scaled)]
-        model = BoxModel(batch, standard_units(batch, columns, ordered=True))
+    if len(model.units.columns) <= MAX_WIDTH:  # the test for links is slow past that
+        model = keeping(model.units.columns[relevant_columns(model.scaled)])
+    model = keeping(model.units.columns[needed_columns(model.scaled, folds < 2, seed)])
     held_out = folds == np.repeat([0, 1], [TEACHERS, JUDGES])[:, None]
     recipes = Effort.of(model.scaled).recipes
     ensemble = fit_ensemble(model.scaled, held_out, seed, members=len(held_out), recipes=recipes)

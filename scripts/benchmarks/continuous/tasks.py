@@ -132,7 +132,7 @@ TASKS = {
         1.0,
     ),
     "hopper": Task("Hopper-v5, 20,000 random", "Hopper-v5", 20_000),
-    "swimmer": Task("Swimmer-v5, 20,000 random", "Swimmer-v5", 20_000, episodes=10),
+    "ant": Task("Ant-v5, 10,000 random", "Ant-v5", 10_000, episodes=10),
     "narrow-pendulum": Task(
         "Pendulum-v1, 5,000, a swing-up controller", "Pendulum-v1", 5_000, swing_up, episodes=100
     ),

@@ -125,3 +125,9 @@ def test_labels_are_refused_and_a_clone_chooses_anew(agent):
     with pytest.raises(ValueError, match=r"needs Box actions.*local-model"):
         MinMaxAgent(method="ensemble").fit(labelled)
     assert agent.clone().fit(labelled).method == "local-model"
+
+
+def test_three_rows_are_enough_to_act_in_their_range():
+    tiny = Batch(STARTS, [[0.1], [0.3], [0.2]], [0.0, 0.0, 0.0], STARTS[::-1], [False, False, True])
+    actions = MinMaxAgent(1).fit(tiny).predict(STARTS)[0]
+    assert ((actions >= 0.1) & (actions <= 0.3)).all()
