@@ -5,8 +5,8 @@ risk = e/(1 + e), where e adds up the squared excess of
 
 - the members' disagreement over what is usual in the log,
 - the next state over the logged range, and
-- the action's departure from the logging policy's. Where one controller chose every action, all
-  members may agree on an effect that the log never showed.
+- the action's departure from the logging policy's. All members may agree on an effect that the
+  log never showed.
 """
 
 from typing import NamedTuple
@@ -27,7 +27,6 @@ _USUAL = 0.99  # the quantile of the log up to which a step has no risk
 # The weights of the three excesses. Greater ones keep closer to the log, and gain less on it.
 _DISAGREEING, _OVERSHOOTING, _DEPARTING = 0.03, 0.1, 0.3
 _HARMLESS = 0.1  # of a typical move: an error or a disagreement that carries no risk
-_EXPLORED = 0.1  # a mean departure below which the imitation's own error may be all of it
 _LARGEST_ERROR = 3  # predicted standard deviations; rarer errors belong to other states
 _FARTHEST = 3  # standard deviations beyond the logged range, at which roll-outs are held
 
@@ -92,12 +91,10 @@ def cautious_model(ensemble: Ensemble, behaviour: Actor, logged: Transitions) ->
     tolerances = np.maximum(usual * scales, _HARMLESS * moves.std(axis=0)) + 1e-6
 
     behaviour, sizes = behaviour.first_member(), np.abs(errors).mean(axis=0)
-    departures = _departures(behaviour, points, actions)
-    radius = 2 * np.quantile(departures, 0.75)
-    if np.abs(actions - behaviour.act(points, None)).mean() > _EXPLORED:
-        # The log shows what actions do, to about the model's error for each typical departure.
-        error = np.median(sizes / (np.abs(moves).mean(axis=0) + 1e-9))
-        radius = max(1.25 * np.quantile(departures, _USUAL), _HARMLESS / (error + 1e-6))
+    # The log shows what actions do, to about the model's error for each typical departure.
+    error = np.median(sizes / (np.abs(moves).mean(axis=0) + 1e-9))
+    departure = np.quantile(_departures(behaviour, points, actions), _USUAL)
+    radius = max(1.25 * departure, _HARMLESS / (error + 1e-6))
 
     reached, members = np.vstack([logged.points, logged.arrivals]), len(each)
     errors = (errors / spreads.mean(axis=0)).clip(-_LARGEST_ERROR, _LARGEST_ERROR)

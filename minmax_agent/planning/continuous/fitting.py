@@ -17,6 +17,9 @@ from minmax_agent.runtime.forks import fork_safe
 
 CANDIDATES = ("imitation", "policy gradient", "value iteration")
 
+# The mean departure from the imitation below which a log is one controller's. It shows neither
+# what other actions do, nor the dangers that the controller avoids, so no model can judge them.
+_EXPLORED = 0.1
 _IMITATORS = 3  # networks whose mean is played
 _MOST_GAMMA = 0.97  # a longer view tells less about one action
 
@@ -41,6 +44,8 @@ def choose_actor(model: BoxModel, objective: Objective, seed: int) -> Choice:
     size = effort.units, effort.imitation_steps
     weights = _advantage_weights(model, min(objective.gamma, _MOST_GAMMA))
     imitation = fit_actor(points, actions, held_out, *size, seed, weights=weights)
+    if np.abs(actions - imitation.act(points, None)).mean() < _EXPLORED:
+        return Choice(imitation, np.zeros(1))
 
     teachers = cautious_model(model.ensemble.first_members(TEACHERS), imitation, logged)
     first, openings = imitation.first_member(), np.flatnonzero(model.episode_starts)

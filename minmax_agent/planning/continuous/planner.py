@@ -76,7 +76,11 @@ class EnsemblePlanner(ClosedLoop):
             ("model", "an ensemble of networks"),
             ("ignored columns", ", ".join(map(str, self.model.ignored)) or "none"),
             ("policy", "only imitates the log" if self.imitates else f"by {self._choice.winner}"),
-            ("gain on imitation", ", ".join(f"{name} {gain:+.3g}" for name, gain in pairs)),
+            (
+                "gain on imitation",
+                ", ".join(f"{name} {gain:+.3g}" for name, gain in pairs)
+                or "none sought: the log hardly explores",
+            ),
         ]
 
     @property
