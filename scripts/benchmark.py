@@ -5,7 +5,7 @@ import pkgutil
 from importlib import import_module
 
 import benchmarks
-from benchmarks import continuous
+from benchmarks import continuous, release
 
 
 def main() -> None:
@@ -13,7 +13,8 @@ def main() -> None:
     sections = [name for name in modules if name not in ("measuring", "tasks")]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("section", nargs="*", help=f"any of {', '.join(sections)}; all by default")
-    continuous.add_options(parser)
+    for section in continuous, release:
+        section.add_options(parser)
     options = parser.parse_args()
     chosen = options.section or sections
     if unknown := set(chosen) - set(sections):

@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -75,3 +76,14 @@ def test_no_public_name_loads_a_heavy_library():
     )
     assert "minmax_agent.agents.minmax" in loaded.stdout.split()
     assert not HEAVY & {*loaded.stdout.split()}
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(
+        node.name
+        for path in PACKAGE.rglob("*.py")
+        for node in ast.parse(path.read_text(encoding="utf-8")).body
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_")
+    )
+    assert "MinMaxAgent" in names
+    assert [name for name, count in names.items() if count > 1] == []

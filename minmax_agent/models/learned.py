@@ -36,7 +36,7 @@ _APART = 1e3  # a distance between finitely many actions that no two states have
 _CHUNK = 512
 
 
-class Moments(NamedTuple):
+class Expectation(NamedTuple):
     """The members' mean prediction for n steps, and how much they differ."""
 
     arrivals: Floats  # (n, d)
@@ -91,7 +91,7 @@ class LearnedModel:
             member._members = slice(index, index + 1)
         return members
 
-    def moments(self, points: Floats, actions: Array) -> Moments:
+    def moments(self, points: Floats, actions: Array) -> Expectation:
         parts = []
         for start in range(0, len(points), _CHUNK):
             rows = slice(start, start + _CHUNK)
@@ -101,7 +101,7 @@ class LearnedModel:
             each = Prediction(arrivals, spreads, *self._ensemble.pay(*given, arrivals.mean(axis=0)))
             means = (field[self._members].mean(axis=0) for field in each)
             parts.append((*means, self._ensemble.disagreement(each), each.rewards.std(axis=0)))
-        return Moments(*(np.concatenate(f, dtype=np.float64) for f in zip(*parts, strict=True)))
+        return Expectation(*(np.concatenate(f, dtype=np.float64) for f in zip(*parts, strict=True)))
 
     def means(self, states: Floats, actions: Array) -> tuple[Floats, Floats, Floats]:
         expected = self.moments(states, actions)
@@ -129,7 +129,9 @@ class LearnedModel:
         owners = np.arange(len(states)).repeat(errors.shape[1])
         return owners, np.ones(len(owners)), self._outcome(states, actions, expected, arrivals)
 
-    def _outcome(self, states: Floats, actions: Array, expected: Moments, free: Floats) -> Outcome:
+    def _outcome(
+        self, states: Floats, actions: Array, expected: Expectation, free: Floats
+    ) -> Outcome:
         """The n·k outcomes of (n, k, d) arrivals, which may yet pass a wall."""
         indices = actions if actions.ndim == 1 else np.zeros(len(states), dtype=np.int64)
         overshoot = overshoot_risk(expected.arrivals, self._low, self._high)

@@ -24,7 +24,7 @@ _IMITATORS = 3  # networks whose mean is played
 _MOST_GAMMA = 0.97  # a longer view tells less about one action
 
 
-class Choice(NamedTuple):
+class ChosenActor(NamedTuple):
     actor: Actor
     gains: Floats  # of each of the `CANDIDATES` that was trained, over the imitation
 
@@ -34,7 +34,7 @@ class Choice(NamedTuple):
 
 
 @fork_safe
-def choose_actor(model: BoxModel, objective: Objective, seed: int) -> Choice:
+def choose_actor(model: BoxModel, objective: Objective, seed: int) -> ChosenActor:
     from minmax_agent.planning.continuous.gradient import climb
 
     assert model.ensemble is not None
@@ -45,7 +45,7 @@ def choose_actor(model: BoxModel, objective: Objective, seed: int) -> Choice:
     weights = _advantage_weights(model, min(objective.gamma, _MOST_GAMMA))
     imitation = fit_actor(points, actions, held_out, *size, seed, weights=weights)
     if np.abs(actions - imitation.act(points, None)).mean() < _EXPLORED:
-        return Choice(imitation, np.zeros(1))
+        return ChosenActor(imitation, np.zeros(1))
 
     teachers = cautious_model(model.ensemble.first_members(TEACHERS), imitation, logged)
     first, openings = imitation.first_member(), np.flatnonzero(model.episode_starts)
@@ -58,7 +58,7 @@ def choose_actor(model: BoxModel, objective: Objective, seed: int) -> Choice:
     judges = cautious_model(model.ensemble, imitation, logged)
     gains = np.append(0, sure_gains(model, judges, objective, imitation, challengers, rng))
     gains = np.nan_to_num(gains, nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
-    return Choice([imitation, *challengers][gains.argmax()], gains)
+    return ChosenActor([imitation, *challengers][gains.argmax()], gains)
 
 
 def _advantage_weights(model: BoxModel, gamma: float) -> Floats:

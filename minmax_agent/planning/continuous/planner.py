@@ -17,7 +17,7 @@ from minmax_agent.models.rollout import (
 )
 from minmax_agent.models.units import standard_units
 from minmax_agent.planning.continuous.actor import Actor
-from minmax_agent.planning.continuous.fitting import CANDIDATES, Choice, choose_actor
+from minmax_agent.planning.continuous.fitting import CANDIDATES, ChosenActor, choose_actor
 from minmax_agent.planning.continuous.model import BoxModel, fit_model
 from minmax_agent.planning.local_model.saving import (
     ensemble_arrays,
@@ -35,7 +35,7 @@ _MOST_STEPS = 1000
 class EnsemblePlanner(ClosedLoop):
     """A cautious feedback policy for `Box` actions, from the batch alone. It proves nothing."""
 
-    def __init__(self, problem: Problem, model: BoxModel, choice: Choice) -> None:
+    def __init__(self, problem: Problem, model: BoxModel, choice: ChosenActor) -> None:
         self._problem, self.model, self._choice = problem, model, choice
 
     @classmethod
@@ -67,7 +67,7 @@ class EnsemblePlanner(ClosedLoop):
             raise ValueError("its actor is damaged")
         actor = Actor(tuple(layer.astype(np.float32) for layer in layers))
         model = BoxModel(batch, units, stored_ensemble(arrays, width, action_width))
-        return cls(problem, model, Choice(actor, gains))
+        return cls(problem, model, ChosenActor(actor, gains))
 
     def describe(self) -> list[tuple[str, str]]:
         gains = self.model.units.reward * self._choice.gains
