@@ -31,6 +31,7 @@ from minmax_agent.runtime.forks import fork_safe
 _WILDEST = 30.0  # standard deviations, at which inputs and targets are clipped
 _LOG_SPREADS = -5.0, 2.0  # the least and the most, in units of `scale`
 _REWEIGHTINGS = 12
+_SETTLED = 1e-3  # a change of weights at which they stop
 _MOST_ROWS = 20_000  # for linear fits and quantiles
 
 
@@ -202,15 +203,20 @@ def _robust_linear(inputs: Array, targets: Array) -> Floats:
     """(inputs + 1, c) Huber regression by reweighting, so that rare jumps do not tilt it."""
     rows = evenly(np.arange(len(inputs)), _MOST_ROWS)
     design = np.column_stack([inputs[rows], np.ones(len(rows))])
+    products, ridge = design.T @ design, 1e-7 * np.eye(design.shape[1])
     columns = []
     for target in targets[rows].T:
         weights = np.ones(len(rows))
         for _ in range(_REWEIGHTINGS):
-            weighted = design.T * (weights / weights.sum())
-            ridge = 1e-7 * np.eye(design.shape[1])
-            slopes = np.linalg.solve(weighted @ design + ridge, weighted @ target)
+            light = weights < 1  # few rows, so their part is taken off the products of all
+            lost = (design[light].T * (1 - weights[light])) @ design[light]
+            matrix = products - lost + weights.sum() * ridge
+            slopes = np.linalg.solve(matrix, (weights * target) @ design)
             errors = np.abs(target - design @ slopes)
-            weights = 1 / np.maximum(errors, 2 * np.quantile(errors, 0.9) + 1e-9)
+            limit = 2 * np.quantile(errors, 0.9) + 1e-9
+            before, weights = weights, limit / np.maximum(errors, limit)
+            if np.abs(weights - before).max() < _SETTLED:
+                break
         columns.append(slopes)
     return np.column_stack(columns)
 

@@ -21,8 +21,9 @@ from minmax_agent.models.sensors import noisy_sensors
 from minmax_agent.models.support import Support, lattice_values, novelty_risk, overshoot_risk
 from minmax_agent.models.units import Transitions
 
-BRANCHES = 16  # successors of each state and action in planning
-
+# Successors of each state and action in planning, once noise is half as wide as the gaps between
+# logged states. Values cannot resolve finer noise, so it gets fewer.
+_BRANCHES = 16
 _NEIGHBOURS = 32  # that lend their errors to a random step
 _SENSOR_SHARE = (
     0.5  # of a sensor's noise that stays in the state: it upsets actions, but never adds up
@@ -72,6 +73,8 @@ class LearnedModel:
         self._all_rows = build_tree(_keys(logged.points, logged.actions))
         self._kept = np.where(self.noisy_sensors, _SENSOR_SHARE, 1)
         noise, usual = _DROWNED * np.median(expected.spreads, axis=0), ensemble.usual_disagreement
+        width = 2 * np.linalg.norm(expected.spreads, axis=1).mean() / support.spacing
+        self._branches = round(float(np.clip(_BRANCHES * width, 1, _BRANCHES)))
         self._blur = float(np.linalg.norm(noise))
         self._tolerance = max(
             float(np.sqrt(np.mean((noise / ensemble.dynamics.scales) ** 2)) / usual), 1
@@ -122,7 +125,7 @@ class LearnedModel:
     ) -> tuple[Ints, Floats, Outcome]:
         """Successors with the predicted mean and spread exactly, so that no action is lucky."""
         expected = self.moments(states, actions)
-        errors = self._errors[nearest(self._tree, _keys(states, actions), BRANCHES)[1]]
+        errors = self._errors[nearest(self._tree, _keys(states, actions), self._branches)[1]]
         errors -= errors.mean(axis=1, keepdims=True)
         errors /= np.maximum(errors.std(axis=1, keepdims=True), 0.5)  # rare jumps stay rare
         arrivals = expected.arrivals[:, None] + self._kept * expected.spreads[:, None] * errors

@@ -98,6 +98,9 @@ def _rules(points: Floats, flags: Flags) -> Iterator[tuple[int, int, float, floa
             bins = np.searchsorted(edges, values[inside], "right")
             hits = np.bincount(bins, seen[inside])
             rate = (hits[hits > 0] / np.bincount(bins)[hits > 0]).min()
-            for gap in np.flatnonzero((stops - starts) * rate >= _MISSED):
+            # A few tries overstate the rate, so they must also be too many to miss a gap by chance.
+            rows = stops - starts
+            missed = np.minimum(rows * rate, -len(taken) * np.log1p(-rows / len(values)))
+            for gap in np.flatnonzero(missed >= _MISSED):
                 low = values[starts[gap]] if gap > 0 else -np.inf
                 yield action, column, low, values[stops[gap] - 1] if gap < len(taken) else np.inf

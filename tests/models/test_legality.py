@@ -52,3 +52,10 @@ def test_busy_states_show_restrictions_that_no_rule_on_a_coordinate_does():
 def test_a_preference_is_no_restriction(epsilon):
     batch = collect(gym.make("MountainCar-v0"), 5000, lambda x: 2 * int(x[1] >= 0), epsilon=epsilon)
     assert find_legality(FittedModel(batch)) is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_random_actions_with_a_few_tries_each_are_not_restricted(seed):
+    rng = np.random.default_rng(seed)
+    states, actions = rng.normal(size=(3000, 4)), rng.integers(500, size=3000)
+    assert find_legality(FittedModel(Batch(states, actions, actions, states))) is None

@@ -40,7 +40,7 @@ def best_actions(
         np.arange(edges + 1),
         arrivals,
         (1 - risks) * (1 - ends),
-        np.ones((edges, shape[1]), dtype=bool),
+        np.ones((edges, 0), dtype=bool),
     )
     table = solve(graph, objective, np.eye(width))
     left: Ints | None = None

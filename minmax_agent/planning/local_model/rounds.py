@@ -19,7 +19,8 @@ from minmax_agent.runtime.progress import track
 _ROUNDS = 5
 _GROWING_ROUNDS = 3  # the last ones, which add nodes where the policy goes
 _FINALISTS = (0, -2, -1)  # the round in the standard metric, and the last two
-_GRADIENTS = 1000
+_GRADIENTS = 1000  # behind each metric
+_GRADIENT_ENTRIES = 16_000  # of all those, since each costs the cube of the width
 _EXPLORERS = 30
 
 
@@ -34,7 +35,8 @@ def plan(
         table = solve(graph, objective, standard)
         yield table
         for rounds_left in range(_ROUNDS - 1, 0, -1):
-            centres = evenly(np.arange(len(table.nodes)), _GRADIENTS)
+            count = min(_GRADIENTS, _GRADIENT_ENTRIES // len(standard))
+            centres = evenly(np.arange(len(table.nodes)), count)
             values = table.values[-1].max(axis=1)
             metric = refined_metric(table.tree, table.metric, values, centres)
             if rounds_left <= _GROWING_ROUNDS:

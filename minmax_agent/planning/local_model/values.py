@@ -67,7 +67,7 @@ class Graph(NamedTuple):
     firsts: Ints  # (n·m + 1,) where the edges of each node and action start
     arrivals: Floats  # (e, d)
     chances: Floats  # (e,) that the model holds and the episode goes on along the edge
-    allowed: Flags  # (e, m) the legal actions at the arrivals
+    allowed: Flags  # (e, m) the legal actions at the arrivals, or (e, 0) if all are
 
 
 class QTable(NamedTuple):
@@ -120,7 +120,7 @@ def build_graph(
         np.searchsorted(owners[edges], np.arange(count + 1)),
         arrivals,
         chances[edges],
-        legality.allowed(arrivals) if legality else np.ones((len(arrivals), shape[1]), dtype=bool),
+        legality.allowed(arrivals) if legality else np.ones((len(arrivals), 0), dtype=bool),
     )
 
 
@@ -204,21 +204,29 @@ def _sweep(
 ) -> float:
     """Back up from `later` into `values`, which may be one array; return the greatest change.
 
-    Nodes go from last to first, so that values flow down a logged episode in one sweep.
+    Nodes go from last to first, so that values flow down a logged episode in one sweep. Among many
+    actions that are all legal, only the last choice and each neighbour's best are tried.
     """
-    count, actions = gains.shape
-    change = 0.0
+    (count, actions), neighbours, masked = gains.shape, rows.shape[1], allowed.shape[1] > 0
+    shortlisting = choosing and not masked and actions > 2 * neighbours
+    tries = neighbours + 1 if shortlisting else actions if choosing else 1
+    change, bests = 0.0, np.zeros(count, dtype=np.int64)
+    for node in range(count if shortlisting else 0):
+        for action in range(actions):
+            bests[node] = action if later[node, action] > later[node, bests[node]] else bests[node]
     for node in range(count - 1, -1, -1):
         for action in range(actions):
             pair, total = node * actions + action, gains[node, action]
             for edge in range(np.uint64(firsts[pair]), np.uint64(firsts[pair + 1])):
-                first, stop = (0, actions) if choosing else (plays[edge], plays[edge] + 1)
-                best, winner = -np.inf, first
-                for following in range(np.uint64(first), np.uint64(stop)):
-                    if choosing and not allowed[edge, following]:
+                best, winner = -np.inf, plays[edge]
+                for turn in range(tries):
+                    following = np.uint64(turn if choosing and not shortlisting else plays[edge])
+                    if shortlisting and turn:
+                        following = np.uint64(bests[rows[edge, turn - 1]])
+                    if choosing and masked and not allowed[edge, following]:
                         continue
                     mean = 0.0
-                    for j in range(rows.shape[1]):
+                    for j in range(neighbours):
                         mean += weights[edge, j] * later[rows[edge, j], following]
                     winner = np.int64(following) if mean > best else winner
                     best = max(best, mean)
