@@ -90,6 +90,19 @@ def _without(builder: Any, x: Any, lane: Any) -> Any:
     return builder.select(chosen, _VECTOR([math.inf] * LANES), x)
 
 
+def _first(builder: Any, x: Any, count: Any) -> Any:
+    """x with inf in all but so many lanes."""
+    places = _spread(builder, builder.sitofp(count, ir.DoubleType()))
+    kept = builder.fcmp_ordered(">", places, _VECTOR(list(map(float, range(LANES)))))
+    return builder.select(kept, x, _VECTOR([math.inf] * LANES))
+
+
+def _where(builder: Any, bits: Any, x: Any, y: Any) -> Any:
+    """x in the lanes whose bits are set, and y in the others."""
+    flags = builder.trunc(bits, ir.IntType(LANES))
+    return builder.select(builder.bitcast(flags, ir.VectorType(ir.IntType(1), LANES)), x, y)
+
+
 def _compare(builder: Any, relation: str, x: Any, y: Any) -> Any:
     flags = builder.fcmp_ordered(relation, x, y)
     return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
@@ -111,11 +124,13 @@ root = _operation(_LANES, lambda b, x: _call(b, "sqrt", x))
 greatest = _operation(_LANES, lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
 least = _operation(_LANES, lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
 without = _operation(_LANES, _without)
+first = _operation(_LANES, _first)
 smallest = _operation(types.float64, _smallest)
 total = _operation(types.float64, _total)
 
 # A comparison gives an integer with one bit per lane, which is clear wherever a value is NaN.
 above = _operation(types.int64, lambda b, x, y: _compare(b, ">", x, y))
 at_least = _operation(types.int64, lambda b, x, y: _compare(b, ">=", x, y))
+where = _operation(_LANES, _where)
 first_lane = _operation(types.uint64, lambda b, bits: b.cttz(bits, ir.IntType(1)(1)))
 count = _operation(types.int64, lambda b, bits: b.ctpop(bits))

@@ -1,9 +1,9 @@
 """Covering a box of cells with overlapping cubes, so that its least value takes few look-ups.
 
-The cubes of level l have 2^l cells a side, or fewer along a short axis. Along each axis of a box
-they start one side apart, and the last is moved back to end with the box. A *strip* is a line of
-cubes along the last axis. In the plane, each strip is trimmed to the balls that bound the box, and
-is read through cubes stretched to 2, 4 or 8 times their length.
+The cubes of level l have 2^l cells a side, or fewer along a short axis. A *strip* holds all the
+cubes of a box along the last axis, which lie together in memory. Along the other axes strips start
+one side apart, and the last is moved back to end with the box. In the plane, each strip is
+trimmed to the balls that bound the box.
 """
 
 import numpy as np
@@ -22,10 +22,6 @@ def strips(width: int) -> int:
     return 16 if width == 2 else 0
 
 
-def stretches(width: int) -> int:
-    return 4 if width == 2 else 1
-
-
 def cube_sides(grid: Grid) -> Ints:
     """(LEVELS, d) the cells along each axis of each level's cubes."""
     sides: Ints = 2 ** np.minimum(np.arange(LEVELS)[:, None], np.log2(grid.counts).astype(np.int64))
@@ -33,26 +29,18 @@ def cube_sides(grid: Grid) -> Ints:
 
 
 def fill_cubes(grid: Grid, values: Floats, cubes: Floats, scratch: Floats) -> None:
-    """Set `cubes[l, s, C]` to the least value in the cube of level l and stretch s from cell C.
+    """Set `cubes[l, C]` to the least value in the cube of level l from cell C.
 
     Entries whose cube would overhang the grid mean nothing.
     """
-
-    def fold(source: Floats, shift: int, target: Floats) -> Floats:
-        count = max(grid.size - shift, 0)
-        np.minimum(source[:count], source[shift:], out=target[:count])
-        return target
-
     sides = cube_sides(grid)
-    cubes[0, 0] = values
-    for level, tables in enumerate(cubes):
-        if level:
-            source = cubes[level - 1, 0]
-            shifts = (sides[level] - sides[level - 1]) * grid.strides
-            for left, shift in enumerate(shifts, 1 - len(shifts)):
-                source = fold(source, shift, scratch if left % 2 else tables[0])
-        for stretch in range(1, len(tables)):
-            fold(tables[stretch - 1], sides[level, -1] << (stretch - 1), tables[stretch])
+    cubes[0, : grid.size] = values
+    for level in range(1, len(cubes)):
+        source, shifts = cubes[level - 1], (sides[level] - sides[level - 1]) * grid.strides
+        for left, shift in enumerate(shifts, 1 - len(shifts)):
+            target, count = scratch if left % 2 else cubes[level], max(grid.size - shift, 0)
+            np.minimum(source[:count], source[shift : shift + count], out=target[:count])
+            source = target
 
 
 def cover(grid: Grid, boxes: Ints, most: int) -> Array:

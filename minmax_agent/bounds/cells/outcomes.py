@@ -87,7 +87,7 @@ class Outcomes:
 
         low, high = np.full((2, *centres.shape), np.inf) * [[[-1]], [[1]]]
         balls = claims.dynamics is not None
-        distances, chosen = nearest(self._tree, centres, _NEIGHBOURS if balls else 1)
+        distances, chosen = nearest(self._tree, centres, _NEIGHBOURS if balls else 1, along=balls)
         if balls:
             radii = step.dynamics.mean_radius(distances) + self._unknown
             low, high = shared_boxes(BallSets(self._next_states, chosen, radii))

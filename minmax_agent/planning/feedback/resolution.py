@@ -7,7 +7,7 @@ import numpy as np
 
 from minmax_agent.arguments import check_box, check_finite
 from minmax_agent.arrays import Floats, Ints
-from minmax_agent.bounds.cells.cubes import LEVELS, stretches, strips
+from minmax_agent.bounds.cells.cubes import LEVELS, strips
 from minmax_agent.bounds.cells.drift import padded_step
 from minmax_agent.bounds.cells.steps import CLAIMS
 from minmax_agent.claims.noise.radii import deviations
@@ -63,9 +63,9 @@ def choose_resolution(problem: Problem) -> Resolution:
 
     per_table = table_type(problem).itemsize
     per_cell = actions * (4 * width + 2 * strips(width) + 26) + (16 * width if sloped else 0)
-    per_cell += 8 * (LEVELS * stretches(width) + 10)
+    per_cell += 8 * (LEVELS + 10)
     if claims.noise:  # copies of the values, on a grid with margins
-        per_cell += 8 * (LEVELS * stretches(width) + 4) * (width - 1)
+        per_cell += 8 * (LEVELS + 4) * (width - 1)
     if budget < per_cell + per_table:
         raise OptionError(
             f"memory_budget is {budget:g} bytes, and one cell takes {per_cell + per_table}; "
