@@ -18,7 +18,10 @@ def focused_grid(problem: Problem, resolution: Resolution, steps: CellSteps, tab
     """The fine grid, given the steps and a table of their columns on its rough one.
 
     Along each axis the edges are as dense as √visits, which makes the mean visited cell narrowest.
+    Where samples were aimed, the cells follow those: walks would starve the path from the start.
     """
+    if resolution.crowded is not None:
+        return resolution.crowded
     rough, edges = resolution.rough, []
     visits = _visits(problem, rough, steps, table).reshape(rough.shape)
     for j, (axis, count) in enumerate(zip(rough.edges, resolution.counts, strict=True)):

@@ -35,6 +35,7 @@ class Resolution(NamedTuple):
     rough: Grid  # for a first look at where the policy goes
     counts: Ints  # (d,) the cells along each axis in the proof itself
     tables: int  # how many tables of actions may be kept
+    crowded: Grid | None  # those cells, if the batch itself shows where they should be finest
 
 
 def check_dimensions(width: int) -> None:
@@ -93,7 +94,10 @@ def choose_resolution(problem: Problem) -> Resolution:
     size = math.prod(counts.tolist())
     require_memory(size * per_cell, f"A proof over {size:,} cells", "pass a smaller memory_budget")
     rough = even_grid(low, high, cell_counts(lengths, max(size / _ROUGHER, 1)))
-    return Resolution(rough if fineness is None else crowded_grid(rough, fineness), counts, tables)
+    if fineness is None:
+        return Resolution(rough, counts, tables, None)
+    crowded = crowded_grid(even_grid(low, high, counts), fineness)
+    return Resolution(crowded_grid(rough, fineness), counts, tables, crowded)
 
 
 def even_grid(low: Floats, high: Floats, counts: Ints) -> Grid:
