@@ -1,7 +1,6 @@
 """What estimated claims prove, how often their bounds fail, and what estimating costs."""
 
 import time
-import tracemalloc
 
 import gymnasium as gym
 import numpy as np
@@ -104,25 +103,7 @@ def failures(seeds=range(1_000, 1_200), horizon=10):
     table("Estimated claims on random smooth systems, from 1,000 transitions", header, rows())
 
 
-def growth(counts=(10_000, 100_000, 1_000_000)):
-    def rows():
-        rng, cart = np.random.default_rng(0), Cart()
-        for count in counts:
-            states = rng.uniform(*cart.lipschitz.holds_in, (count, 4))
-            forces = rng.uniform(-10, 10, (count, 1))
-            following, rewards, _ = cart.transition(states, forces)
-            batch = Batch(states, forces, rewards, following, action_space=cart.action_space)
-            tracemalloc.start()
-            start = time.process_time()
-            Lipschitz.estimate(batch)
-            yield count, time.process_time() - start, tracemalloc.get_traced_memory()[1] / 1e6
-            tracemalloc.stop()
-
-    table("Estimating Cart's claims", ("Transitions", "CPU seconds", "Peak MB"), rows())
-
-
 def run():
     fit_and_play(Cart(), 5, uniform_batch(Cart(), 200, 0))  # compiles
     tasks()
     failures()
-    growth()

@@ -24,6 +24,7 @@ HEADER = [
     "Supported",
     "Of those, covered",
     "Their median width",
+    "The widest near the data",
     "Differences covered",
     "CPU seconds a policy",
 ]
@@ -31,27 +32,29 @@ HEADER = [
 
 def accuracy(case: Case, method: str, seeds: Sequence[int]) -> Sequence[object]:
     """Coverage is for the default alone, as the other methods have no interval of their own."""
-    truths = np.array([case.truth(policy) for policy in case.policies])
-    errors, correlations, covered, widths, paired, spent = [], [], [], [], [], 0.0
+    rules, policies = len(case.policies), [*case.policies, *(case.near if method == "auto" else ())]
+    truths = np.array([case.truth(policy) for policy in policies])
+    errors, correlations, covered, widths, near, paired, spent = [], [], [], [], [], [], 0.0
     for seed in seeds:
         batch, starts, began = case.batch(seed), case.starts(), time.process_time()
         ranking = rank_offline(
-            case.policies, batch, starts, horizon=case.horizon, method=method, seed=seed
+            policies, batch, starts, horizon=case.horizon, method=method, seed=seed
         )
         spent += time.process_time() - began
-        estimates = np.array([ranking[i].estimate for i in range(len(truths))])
-        errors.append(np.abs(estimates - truths).mean())
-        correlations.append(spearmanr(estimates, truths).statistic)
+        estimates = np.array([ranking[i].estimate for i in range(rules)])
+        errors.append(np.abs(estimates - truths[:rules]).mean())
+        correlations.append(spearmanr(estimates, truths[:rules]).statistic)
         for i in (i for i in ranking if ranking[i].supported):
             covered.append(_holds(ranking[i].interval, truths[i]))
-            widths.append(np.ptp(ranking[i].interval) / abs(truths[i]))
+            (widths if i < rules else near).append(np.ptp(ranking[i].interval) / abs(truths[i]))
             if i != ranking.best and ranking[ranking.best].supported:
                 gap = truths[i] - truths[ranking.best]
                 paired.append(_holds(ranking.from_best[i].interval, gap))
-    count, intervals = len(seeds) * len(truths), [""] * 4
+    count, intervals = len(seeds) * len(truths), [""] * 5
     if method == "auto":
         width = f"{np.median(widths):.1%}" if widths else ""
-        intervals = [f"{len(covered)} of {count}", _share(covered), width, _share(paired)]
+        widest = f"{max(near):.1%}" if near else ""
+        intervals = [f"{len(covered)} of {count}", _share(covered), width, widest, _share(paired)]
     name = "default" if method == "auto" else method
     return (
         case.name,

@@ -1,8 +1,8 @@
 """The tasks on which offline evaluation is measured, each with eight policies."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,16 @@ def paddle(back: float, hard: float, side: float) -> Rule:
     )
 
 
+def blends(rule: Rule, actions: int) -> list[Callable[[np.ndarray], np.ndarray]]:
+    """Near a log of random actions: its own policy, and that with a share of the rule's actions."""
+
+    def chances(share: float, observation: np.ndarray) -> np.ndarray:
+        played = rule.predict(np.asarray(observation)[None])[0]
+        return (1 - share) / actions + share * (np.arange(actions) == played)
+
+    return [partial(chances, share) for share in (0, 0.1, 0.25)]
+
+
 def restock(below: int, order: int) -> Rule:
     return Rule(lambda stock: np.where(stock < below, order, 0))
 
@@ -93,6 +103,7 @@ class Case:
     policies: list[Rule]
     episodes: int | None = None
     fixed_starts: np.ndarray | None = None
+    near: Sequence[Any] = ()  # further policies, which sample their actions
 
     @cache  # noqa: B019
     def played(self, policy: Any) -> Any:
@@ -100,6 +111,9 @@ class Case:
         return trial.play(policy, 0, keep=self.episodes is None)
 
     def truth(self, policy: Any) -> float:
+        if policy in self.near:
+            played = collect(self.make(), self.episodes * self.horizon, policy, deterministic=False)
+            return float(played.episode_returns.mean())
         if self.horizon > 1:
             return float(self.played(policy).returns.mean())
         states = np.random.default_rng(0).normal(size=(self.episodes, 5))
@@ -212,6 +226,8 @@ def cases(folder: Path | None) -> dict[str, Case]:
         "sensors": of_task(sensed, 200, poles, 300),
         "pendulum": of_task(CONTINUOUS["pendulum"], 200, [swing(*s) for s in SWINGS]),
     }
+    for name, rule, actions in ("chicken", paddle(2, 3, 2), 5), ("inventory", restock(20, 3), 6):
+        found[name] = replace(found[name], near=blends(rule, actions))
     if folder is not None:
         dmsd = CONTINUOUS["dmsd"]
         found["dmsd"] = Case(
