@@ -57,16 +57,17 @@ def fit_policy(model: FittedModel, objective: Objective, seed: int) -> Policy:
 
 
 def plan_wins(scores: Scores, accuracy: float, objective: Objective) -> bool:
-    """Whether the plan surely beats the logging policy, and is not surely behind its imitation.
+    """Whether the plan surely beats the log or its imitation, and is not surely behind the latter.
 
     `scores` holds those three, in the order plan, imitation, logging policy. The plan alone pays
     for the model's errors and for leaving the data. What it must prove is scaled by the cloning
-    `accuracy`, since a nearly random log has little to lose.
+    `accuracy`, since a nearly random log has little to lose. The imitation of a log of several
+    policies can be worse than the log, and is then no safe fallback.
     """
     others = scores.returns[1:] - objective.worst_reward * scores.risks[1:]
     gains = scores.returns[0] - others - accuracy * (scores.errors[0] + scores.errors[1:])
     means, margins = gains.mean(axis=1), 2 * gains.std(axis=1) / math.sqrt(gains.shape[1])
-    return bool(means[0] > 1e-9 - margins[0] and means[1] > 1e-9 + accuracy * margins[1])
+    return bool(means[0] > 1e-9 - margins[0] and (means > 1e-9 + accuracy * margins).any())
 
 
 def _tested_imitation(

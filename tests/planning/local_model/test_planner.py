@@ -221,6 +221,7 @@ def test_noisy_rewards_and_a_wild_row_leave_the_policy_right():
         ((2, 0, 0), 3, 1, False),  # the model's errors could explain the gain
         ((2, 0, 0), 3, 0.1, True),  # but a nearly random log has little to lose
         ((2, 4, 0), 0, 1, False),  # it beats the log, and the imitation does better still
+        ((3, 0, 4), 0, 1, True),  # behind the log, but the imitation is worse still
     ],
 )
 def test_a_plan_must_gain_more_than_is_in_doubt(returns, errors, accuracy, wins):
