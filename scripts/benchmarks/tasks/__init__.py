@@ -161,3 +161,8 @@ UNTUNED_TASKS = (
     Task("Machine upkeep, 4,000 steps", noisy.Machine, 4_000, episodes=200),
     Task("Shaky pendulum, 10,000 steps", noisy.shaky_pendulum, 10_000),
 )
+
+SPACE_TASKS = (
+    Task("Blackjack-v1, 20,000 steps", _maker("Blackjack-v1"), 20_000, episodes=20_000),
+    Task("Greenhouse, 5,000 steps", noisy.Greenhouse, 5_000, episodes=200),
+)

@@ -46,7 +46,7 @@ class _Episodic(gym.Env):
         return self.state, {}
 
     def step(self, action):
-        self.state, reward, ended = self.move(self.state, int(action))
+        self.state, reward, ended = self.move(self.state, np.asarray(action).tolist())
         self.steps += 1
         return self.state, float(reward), bool(ended), self.steps == 100, {}
 
@@ -166,3 +166,22 @@ def shaky_pendulum() -> gym.Env:
         gym.make("Pendulum-v1"), torques.__getitem__, spaces.Discrete(3)
     )
     return Cluttered(env, junk=3, noise=(0.03, 0.03, 0.15), memory=0.95)
+
+
+class Greenhouse(_Episodic):
+    """A heater of three levels and a vent keep the air near 20°, under random spells of sun."""
+
+    observation_space = spaces.Dict(air=_unbounded(2), sunny=spaces.Discrete(2))
+    action_space = spaces.MultiDiscrete([3, 2])
+
+    def start(self):
+        return {"air": self.np_random.uniform([10, 0], [30, 1]), "sunny": 0}
+
+    def move(self, state, action):
+        (warmth, damp), (heater, vent) = state["air"], action
+        warmth += 1.2 * heater + 1.5 * state["sunny"] - (0.08 + 0.15 * vent) * (warmth - 8)
+        damp += 0.05 - 0.3 * vent * damp
+        air = np.array([warmth, damp]) + self.np_random.normal(0, [0.3, 0.01])
+        sunny = state["sunny"] ^ int(self.np_random.random() < 0.1)
+        reward = 1 - (air[0] - 20) ** 2 / 16 - air[1] ** 2 - 0.1 * heater
+        return {"air": air, "sunny": sunny}, reward, False
