@@ -18,7 +18,7 @@ from minmax_agent.runtime.progress import track
 
 _ROUNDS = 5
 _GROWING_ROUNDS = 3  # the last ones, which add nodes where the policy goes
-_FINALISTS = (0, -2, -1)  # the round in the standard metric, and the last two
+_FINALISTS = (-1, -2, 0)  # the last two rounds, and that in the standard metric
 _GRADIENTS = 1000  # behind each metric
 _GRADIENT_ENTRIES = 16_000  # of all those, since each costs the cube of the width
 _EXPLORERS = 30
@@ -27,7 +27,7 @@ _EXPLORERS = 30
 def plan(
     model: FittedModel, objective: Objective, legality: Legality | None, rng: np.random.Generator
 ) -> QTable:
-    """The values of the round whose policy does best in the model."""
+    """The values of the last round, unless another's policy surely does better in the model."""
     standard = np.eye(len(model.units.columns))
 
     def rounds() -> Iterator[QTable]:
@@ -51,8 +51,10 @@ def plan(
     if model.ensemble is not None:  # noisy roll-outs cannot tell the rounds apart
         return tables[-1]
     acts = [Policy(tables[i], legality).act for i in _FINALISTS]
-    returns = score_policies(model, objective, acts, rng).returns.mean(axis=1)
-    return tables[_FINALISTS[returns.argmax()]]
+    returns = score_policies(model, objective, acts, rng).returns
+    gains = returns - returns[0]
+    sure = gains.mean(axis=1) - 2 * gains.std(axis=1) / math.sqrt(gains.shape[1])
+    return tables[_FINALISTS[sure.argmax()]]
 
 
 def _novel(visited: Floats, nodes: Floats) -> Floats:

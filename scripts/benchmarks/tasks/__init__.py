@@ -163,6 +163,6 @@ UNTUNED_TASKS = (
 )
 
 SPACE_TASKS = (
-    Task("Blackjack-v1, 20,000 steps", _maker("Blackjack-v1"), 20_000, episodes=20_000),
+    Task("Blackjack-v1, 20,000 steps", _maker("Blackjack-v1"), 20_000, episodes=10_000),
     Task("Greenhouse, 5,000 steps", noisy.Greenhouse, 5_000, episodes=200),
 )
