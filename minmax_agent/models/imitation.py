@@ -20,6 +20,8 @@ from minmax_agent.runtime.forks import fork_safe
 
 _WILDEST = 100  # standard deviations
 _MOST_ROWS = 10_000  # of a linear fit
+_FEW_ROWS = 1000  # below which the weights of needless columns fit the random actions
+_MOST_SELECTED = 4  # columns; each costs a fit for every other
 _FAINTEST = 1e-3  # the variance below which a direction is not stretched further
 _RIDGE = 1e-3  # only keeps the weights finite where the actions can be told apart exactly
 _NEGLIGIBLE = 0.005  # a mean squared error of chances that calls for no better model
@@ -50,7 +52,7 @@ def imitate(model: FittedModel, rows: Flags, seed: int) -> Imitation:
     points, actions, *_ = model.logged.take(rows)
     folds = episode_folds(model.episode_starts[rows], FOLDS, np.random.default_rng(seed))
     points, choices = points.clip(-_WILDEST, _WILDEST), model.features(actions)
-    imitation = _linear(points, choices)
+    imitation = (_sparse if len(points) < _FEW_ROWS else _linear)(points, choices)
     if len(points) >= _FEWEST_ROWS and _misfits(imitation, points, choices):
         return _networks(points, choices, folds, seed)
     return imitation
@@ -84,6 +86,27 @@ def _linear(points: Floats, choices: Array) -> Imitation:
     bounds = [(1e-4, 99)] + [(None, None)] * (len(start) - 1)
     best = minimize(cost, start, jac=True, bounds=bounds, options={"maxiter": 100}).x
     return Imitation((whitening @ best[1:].reshape(1, count, -1).mT,), float(best[0] / 100))
+
+
+def _sparse(points: Floats, choices: Array) -> Imitation:
+    """The linear fit of all columns, or of those that forward selection takes, by least BIC."""
+    count, width = points.shape
+
+    def fitted(columns: list[int]) -> tuple[float, list[int], Imitation]:
+        (weights,), epsilon = _linear(points[:, columns], choices)
+        layer = np.zeros((1, width + 1, choices.shape[1]))
+        layer[:, [*columns, width]] = weights
+        imitation = Imitation((layer,), epsilon)
+        loss = -np.log((imitation.chances(points) * choices).sum(axis=1)).sum()
+        return 2 * loss + len(columns) * (choices.shape[1] - 1) * np.log(count), columns, imitation
+
+    best = fitted([])
+    while len(best[1]) < min(width - 1, _MOST_SELECTED):
+        wider = min(fitted([*best[1], column]) for column in range(width) if column not in best[1])
+        if wider[0] >= best[0]:
+            break
+        best = wider
+    return min(best, fitted(list(range(width))))[2]
 
 
 def _misfits(imitation: Imitation, points: Floats, choices: Array) -> bool:

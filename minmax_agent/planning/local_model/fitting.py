@@ -57,17 +57,19 @@ def fit_policy(model: FittedModel, objective: Objective, seed: int) -> Policy:
 
 
 def plan_wins(scores: Scores, accuracy: float, objective: Objective) -> bool:
-    """Whether the plan surely beats the log or its imitation, and is not surely behind the latter.
+    """Whether the plan surely beats the imitation or the log, and is surely behind neither.
 
     `scores` holds those three, in the order plan, imitation, logging policy. The plan alone pays
     for the model's errors and for leaving the data. What it must prove is scaled by the cloning
-    `accuracy`, since a nearly random log has little to lose. The imitation of a log of several
-    policies can be worse than the log, and is then no safe fallback.
+    `accuracy`, since a nearly random log has little to lose; but never below the odds that the
+    model loses track of the logging policy itself, as that of a small batch does.
     """
     others = scores.returns[1:] - objective.worst_reward * scores.risks[1:]
     gains = scores.returns[0] - others - accuracy * (scores.errors[0] + scores.errors[1:])
     means, margins = gains.mean(axis=1), 2 * gains.std(axis=1) / math.sqrt(gains.shape[1])
-    return bool(means[0] > 1e-9 - margins[0] and (means > 1e-9 + accuracy * margins).any())
+    lost = min(scores.risks[2].mean(), 0.99)
+    strictness = max(accuracy, lost / (1 - lost))
+    return bool((means > 1e-9 - margins).all() and (means > 1e-9 + strictness * margins).any())
 
 
 def _tested_imitation(

@@ -221,12 +221,26 @@ def test_noisy_rewards_and_a_wild_row_leave_the_policy_right():
         ((2, 0, 0), 3, 1, False),  # the model's errors could explain the gain
         ((2, 0, 0), 3, 0.1, True),  # but a nearly random log has little to lose
         ((2, 4, 0), 0, 1, False),  # it beats the log, and the imitation does better still
-        ((3, 0, 4), 0, 1, True),  # behind the log, but the imitation is worse still
     ],
 )
 def test_a_plan_must_gain_more_than_is_in_doubt(returns, errors, accuracy, wins):
     scores = Scores(np.add.outer(returns, [0.0, 5.0]), np.full((3, 2), errors), np.zeros((3, 2)))
     assert plan_wins(scores, accuracy, Objective(None, 0.99, -1, 0)) == wins
+
+
+@pytest.mark.parametrize(
+    ("gains", "accuracy", "risk", "wins"),
+    [
+        ((3, -0.5), 1, 0, True),  # the imitation of a mixed log is no safe fallback
+        ((3, -3), 1, 0, False),
+        ((0.5, 0.5), 0.2, 0, True),
+        ((0.5, 0.5), 0.2, 0.9, False),  # a model that knows little proves little
+    ],
+)
+def test_a_gain_is_weighed_against_its_sampling_error(gains, accuracy, risk, wins):
+    returns = np.array([[-1.0, 1.0], [-gains[0]] * 2, [-gains[1]] * 2])  # a margin of √2
+    scores = Scores(returns, np.zeros((3, 2)), np.full((3, 2), risk))
+    assert plan_wins(scores, accuracy, Objective(None, 0.99, 0, 0)) == wins
 
 
 def test_images_and_very_long_horizons_are_refused(pole):
