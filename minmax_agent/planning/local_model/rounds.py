@@ -27,7 +27,7 @@ _EXPLORERS = 30
 def plan(
     model: FittedModel, objective: Objective, legality: Legality | None, rng: np.random.Generator
 ) -> QTable:
-    """The values of the last round, unless another's policy surely does better in the model."""
+    """The values of the round whose policy does best in the model. The first must surely do so."""
     standard = np.eye(len(model.units.columns))
 
     def rounds() -> Iterator[QTable]:
@@ -52,9 +52,9 @@ def plan(
         return tables[-1]
     acts = [Policy(tables[i], legality).act for i in _FINALISTS]
     returns = score_policies(model, objective, acts, rng).returns
-    gains = returns - returns[0]
-    sure = gains.mean(axis=1) - 2 * gains.std(axis=1) / math.sqrt(gains.shape[1])
-    return tables[_FINALISTS[sure.argmax()]]
+    means = returns.mean(axis=1)
+    means[-1] -= 2 * (returns[-1] - returns[0]).std() / math.sqrt(returns.shape[1])
+    return tables[_FINALISTS[means.argmax()]]
 
 
 def _novel(visited: Floats, nodes: Floats) -> Floats:
