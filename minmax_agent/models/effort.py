@@ -15,6 +15,7 @@ class Effort(NamedTuple):
     units: int  # in each hidden layer of an actor or a critic
     imitation_steps: int
     updates: int  # of the actor
+    tries: int  # at training it, in a rough model
 
     @classmethod
     def of(cls, logged: Transitions) -> Self:
@@ -28,4 +29,5 @@ class Effort(NamedTuple):
         if wide:
             dynamics = Recipe(steps(2000, 12_000), (128, 128, 128), 0.004, 256, preconditioned=True)
         outcomes = Recipe(steps(1500, 5000), rate=0.015, preconditioned=True, sharp=True)
-        return cls((dynamics, outcomes), 128 if wide else 64, steps(1500, 4000), steps(1200, 4000))
+        units, tries = 128 if wide else 64, 2 * max(steps(1, 3), 1)
+        return cls((dynamics, outcomes), units, steps(1500, 4000), steps(1200, 4000), tries)

@@ -8,7 +8,7 @@ from minmax_agent.arrays import Floats
 from minmax_agent.models.effort import Effort
 from minmax_agent.models.folds import episode_folds
 from minmax_agent.planning.continuous.actor import Actor, fit_actor
-from minmax_agent.planning.continuous.caution import cautious_model
+from minmax_agent.planning.continuous.caution import CautiousModel, cautious_model
 from minmax_agent.planning.continuous.iteration import best_actions, can_iterate
 from minmax_agent.planning.continuous.judging import sure_gains
 from minmax_agent.planning.continuous.model import FOLDS, TEACHERS, BoxModel
@@ -20,6 +20,7 @@ CANDIDATES = ("imitation", "policy gradient", "value iteration")
 # The mean departure from the imitation below which a log is one controller's. It shows neither
 # what other actions do, nor the dangers that the controller avoids, so no model can judge them.
 _EXPLORED = 0.1
+_ROUGH = 0.012  # standard deviations: the error of a step from which a model is rough
 _IMITATORS = 3  # networks whose mean is played
 _MOST_GAMMA = 0.97  # a longer view tells less about one action
 
@@ -35,8 +36,6 @@ class ChosenActor(NamedTuple):
 
 @fork_safe
 def choose_actor(model: BoxModel, objective: Objective, seed: int) -> ChosenActor:
-    from minmax_agent.planning.continuous.gradient import climb
-
     assert model.ensemble is not None
     logged, effort, rng = model.scaled, Effort.of(model.scaled), np.random.default_rng(seed)
     points, actions = logged.points, logged.actions
@@ -48,8 +47,7 @@ def choose_actor(model: BoxModel, objective: Objective, seed: int) -> ChosenActo
         return ChosenActor(imitation, np.zeros(1))
 
     teachers = cautious_model(model.ensemble.first_members(TEACHERS), imitation, logged)
-    first, openings = imitation.first_member(), np.flatnonzero(model.episode_starts)
-    challengers = [climb(teachers, first, points, openings, objective, effort.updates, seed)]
+    challengers = [_climbed(model, teachers, objective, imitation, seed)]
     if can_iterate(points, actions, objective):
         nodes, best, left = best_actions(teachers, points, objective, rng)
         none = np.zeros((_IMITATORS, len(nodes)), dtype=bool)
@@ -57,8 +55,28 @@ def choose_actor(model: BoxModel, objective: Objective, seed: int) -> ChosenActo
 
     judges = cautious_model(model.ensemble, imitation, logged)
     gains = np.append(0, sure_gains(model, judges, objective, imitation, challengers, rng))
-    gains = np.nan_to_num(gains, nan=-np.inf, posinf=-np.inf, neginf=-np.inf)
     return ChosenActor([imitation, *challengers][gains.argmax()], gains)
+
+
+def _climbed(
+    model: BoxModel, teachers: CautiousModel, objective: Objective, imitation: Actor, seed: int
+) -> Actor:
+    """The policy gradient's actor. Short roll-outs get stuck, so they have several tries."""
+    from minmax_agent.planning.continuous.gradient import FAR, NEAR, POLISHING, Reach, climb
+
+    effort, openings = Effort.of(model.scaled), np.flatnonzero(model.episode_starts)
+    first, rng = imitation.first_member(), np.random.default_rng([seed, 1])
+
+    def climbing(actor: Actor, reach: Reach, updates: int, seed: int) -> Actor:
+        points = model.scaled.points
+        return climb(teachers, actor, points, openings, objective, reach, updates, seed)
+
+    if teachers.typical_error <= _ROUGH:
+        return climbing(first, FAR, effort.updates, seed)
+    seeds = rng.integers(2**31, size=effort.tries).tolist()
+    tries = [climbing(first, NEAR, effort.updates, own) for own in seeds]
+    gains = sure_gains(model, teachers, objective, imitation, tries, rng)
+    return climbing(tries[gains.argmax()], POLISHING, 2 * effort.updates, seed)
 
 
 def _advantage_weights(model: BoxModel, gamma: float) -> Floats:

@@ -20,24 +20,26 @@ from minmax_agent.planning.local_model.values import Objective
 from minmax_agent.runtime.progress import track
 
 
-class _Reach(NamedTuple):
+class Reach(NamedTuple):
     """How far roll-outs follow the model."""
 
     length: int  # steps, through which the gradient flows
+    count: int  # of the roll-outs in one update
     lifetime: int  # the mean number of steps until a fresh start
     gamma: float  # at most: a longer view magnifies the critic's errors, which the actor chases
     actor_rate: float
     critic_rate: float
     exploration: float  # the standard deviation of the noise on actions, at first
     wariness: float  # divides the tolerated disagreement
+    leeway: float  # standard deviations by which a state may pass its logged range freely
 
 
 # A precise model is followed far. A rough one is exploited within a few steps, so roll-outs keep
 # near the logged states, and to where the members agree well.
-_FAR = _Reach(16, 150, 0.975, 0.005, 0.002, 0.1, 1.0)
-_NEAR = _Reach(4, 7, 0.95, 0.003, 0.004, 0.6, 4.0)
-_ROUGH = 0.012  # standard deviations: the error of a step from which a model is rough
-_STEPS = 1024  # of all the roll-outs of one update
+FAR = Reach(16, 64, 150, 0.975, 0.005, 0.002, 0.1, 1.0, 0.0)
+NEAR = Reach(4, 64, 5, 0.95, 0.006, 0.004, 0.6, 4.0, 1.5)
+POLISHING = NEAR._replace(lifetime=12, actor_rate=0.002, exploration=0.3)  # of what NEAR found
+
 _CHUNK = 25  # updates in one compiled call, between which Ctrl-C and progress get through
 _ENDLESS = 1e9  # steps left
 _OPENINGS = 0.3  # the share of fresh starts that are those of episodes
@@ -62,7 +64,7 @@ class _Learner(NamedTuple):
 
 
 class _Settings(NamedTuple):
-    reach: _Reach
+    reach: Reach
     gamma: float
     floor: float
     worst_reward: float
@@ -83,14 +85,14 @@ def climb(
     points: Floats,
     openings: Ints,
     objective: Objective,
+    reach: Reach,
     updates: int,
     seed: int,
 ) -> Actor:
     """Improve an actor of one member, from logged `points`, of which `openings` start episodes."""
     rng, horizon = np.random.default_rng(seed), objective.horizon
-    reach = _NEAR if model.typical_error > _ROUGH else _FAR
-    count = _STEPS // reach.length
-    model = model._replace(tolerances=model.tolerances / reach.wariness)
+    count, corners = reach.count, model.corners + reach.leeway * np.array([[-1], [1]], np.float32)
+    model = model._replace(tolerances=model.tolerances / reach.wariness, corners=corners)
 
     def starts(*shape: int) -> _States:
         opens = rng.random(shape) < _OPENINGS

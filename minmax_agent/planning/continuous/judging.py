@@ -92,7 +92,7 @@ def sure_gains(
     pooled = np.hstack(gains)
     margins = 2 * pooled.std(axis=1) / np.sqrt(pooled.shape[1]) + abs(np.mean(misses))
     sure: Floats = np.mean(gains, axis=2).min(axis=0) - margins - _SLIGHT * np.mean(stakes)
-    return sure
+    return np.where(np.isfinite(sure), sure, -np.inf)
 
 
 def _logged_rewards(model: BoxModel, starts: Ints, steps: int) -> tuple[Floats, Floats]:
