@@ -15,7 +15,7 @@ class Effort(NamedTuple):
     units: int  # in each hidden layer of an actor or a critic
     imitation_steps: int
     updates: int  # of the actor
-    tries: int  # at training it, in a rough model
+    tries: int  # at training it, where roll-outs are short
 
     @classmethod
     def of(cls, logged: Transitions) -> Self:

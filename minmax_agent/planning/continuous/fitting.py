@@ -62,7 +62,7 @@ def _climbed(
     model: BoxModel, teachers: CautiousModel, objective: Objective, imitation: Actor, seed: int
 ) -> Actor:
     """The policy gradient's actor. Short roll-outs get stuck, so they have several tries."""
-    from minmax_agent.planning.continuous.gradient import FAR, NEAR, POLISHING, Reach, climb
+    from minmax_agent.planning.continuous.gradient import BRIEF, FAR, NEAR, POLISHING, Reach, climb
 
     effort, openings = Effort.of(model.scaled), np.flatnonzero(model.episode_starts)
     first, rng = imitation.first_member(), np.random.default_rng([seed, 1])
@@ -71,12 +71,17 @@ def _climbed(
         points = model.scaled.points
         return climb(teachers, actor, points, openings, objective, reach, updates, seed)
 
-    if teachers.typical_error <= _ROUGH:
-        return climbing(first, FAR, effort.updates, seed)
+    def best(actors: list[Actor]) -> Actor:
+        return actors[sure_gains(model, teachers, objective, imitation, actors, rng).argmax()]
+
     seeds = rng.integers(2**31, size=effort.tries).tolist()
-    tries = [climbing(first, NEAR, effort.updates, own) for own in seeds]
-    gains = sure_gains(model, teachers, objective, imitation, tries, rng)
-    return climbing(tries[gains.argmax()], POLISHING, 2 * effort.updates, seed)
+    if teachers.typical_error > _ROUGH:
+        found = best([climbing(first, NEAR, effort.updates, own) for own in seeds])
+        return climbing(found, POLISHING, 2 * effort.updates, seed)
+    if model.logged.ended.mean() * 2 * FAR.length < 1:  # most roll-outs meet no end
+        return climbing(first, FAR, effort.updates, seed)
+    found = best([climbing(first, BRIEF, effort.updates, own) for own in seeds])
+    return best([found, climbing(found, FAR, effort.updates, seed)])
 
 
 def _advantage_weights(model: BoxModel, gamma: float) -> Floats:

@@ -39,6 +39,8 @@ class Reach(NamedTuple):
 FAR = Reach(16, 64, 150, 0.975, 0.005, 0.002, 0.1, 1.0, 0.0)
 NEAR = Reach(4, 64, 5, 0.95, 0.006, 0.004, 0.6, 4.0, 1.5)
 POLISHING = NEAR._replace(lifetime=12, actor_rate=0.002, exploration=0.3)  # of what NEAR found
+# An end has almost no gradient, so only roll-outs that reach the critic first learn to avoid it.
+BRIEF = Reach(4, 64, 150, 0.975, 0.006, 0.004, 0.2, 1.0, 0.0)
 
 _CHUNK = 25  # updates in one compiled call, between which Ctrl-C and progress get through
 _ENDLESS = 1e9  # steps left
