@@ -24,7 +24,7 @@ class Reach(NamedTuple):
     """How far roll-outs follow the model."""
 
     length: int  # steps, through which the gradient flows
-    count: int  # of the roll-outs in one update
+    rollouts: int  # in one update
     lifetime: int  # the mean number of steps until a fresh start
     gamma: float  # at most: a longer view magnifies the critic's errors, which the actor chases
     actor_rate: float
@@ -93,7 +93,10 @@ def climb(
 ) -> Actor:
     """Improve an actor of one member, from logged `points`, of which `openings` start episodes."""
     rng, horizon = np.random.default_rng(seed), objective.horizon
-    count, corners = reach.count, model.corners + reach.leeway * np.array([[-1], [1]], np.float32)
+    count, corners = (
+        reach.rollouts,
+        model.corners + reach.leeway * np.array([[-1], [1]], np.float32),
+    )
     model = model._replace(tolerances=model.tolerances / reach.wariness, corners=corners)
 
     def starts(*shape: int) -> _States:
