@@ -80,7 +80,7 @@ def _climbed(
         return climbing(found, POLISHING, 2 * effort.updates, seed)
     if model.logged.ended.mean() * 2 * FAR.length < 1:  # most roll-outs meet no end
         return climbing(first, FAR, effort.updates, seed)
-    found = best([climbing(first, BRIEF, effort.updates, own) for own in seeds])
+    found = best([climbing(first, BRIEF, 2 * effort.updates, own) for own in seeds])
     return best([found, climbing(found, FAR, effort.updates, seed)])
 
 
