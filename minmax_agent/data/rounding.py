@@ -9,6 +9,7 @@ from minmax_agent.data import grouping
 
 _SAMPLE = 400  # values that show a column's finest format
 _TESTED = 4_000  # values among which a coarser format is sought, at each number of decimals
+_BLOCK = 2**15  # values that stay in the processor's cache
 _SIGNIFICANT = 5.9  # standard deviations
 SINGLE = float(np.finfo(np.float32).eps)
 _HALF = float(np.finfo(np.float16).eps)
@@ -139,10 +140,14 @@ def _coarser_unit(column: Array, finest: int, slack: float) -> float:
         errors -= 1
         return np.asarray(np.abs(errors, out=errors) <= slack)
 
+    def fractions(values: Array, decimals: int) -> Array:
+        """Those that have so many decimals, and are not whole."""
+        blocks = np.split(values, range(_BLOCK, len(values), _BLOCK))
+        return np.concatenate([x[have(x, decimals) & (x != np.rint(x))] for x in blocks])
+
     if finest < 2:
         return 0.0
-    values, unit = column[have(column, finest)], 0.0
-    values = values[values != np.rint(values)]
+    values, unit = fractions(column, finest), 0.0
     least = min(_SEVERAL, max(4, len(column) // 3))  # fewer may be constants, such as limits
     for decimals in range(finest - 1, 0, -1):
         if len(values) < least:
@@ -154,5 +159,5 @@ def _coarser_unit(column: Array, finest: int, slack: float) -> float:
         excess = weights @ (short - chance) / np.sqrt(chance * (1 - chance) * weights @ weights)
         if short.sum() >= least and excess > _SIGNIFICANT:
             unit = 10.0**-decimals
-        values = values[have(values, decimals)]
+        values = fractions(values, decimals)
     return unit

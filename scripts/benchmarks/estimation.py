@@ -69,7 +69,7 @@ def fit_and_play(system, horizon, batch):
     return lower, true_return(system, agent), seconds
 
 
-def tasks(seeds=range(100, 103)):
+def tasks(seeds=range(100, 102)):
     def rows():
         for name, make, horizon in SYSTEMS:
             for log, draw in (("uniform", uniform_batch), ("random episodes", logged_batch)):
