@@ -14,7 +14,8 @@ _screen = threading.Lock()  # held by the outermost loop, whose bar is the only 
 
 
 def on_terminal() -> bool:
-    return sys.stderr is not None and sys.stderr.isatty()
+    # While a bar shows, standard error is Rich's stand-in for the terminal.
+    return _screen.locked() or (sys.stderr is not None and sys.stderr.isatty())
 
 
 def in_notebook() -> bool:
