@@ -12,6 +12,7 @@ import numpy as np
 from minmax_agent.models.networks import Layers, Tensor
 
 _MOMENTUM, _MEMORY = 0.9, 0.98
+_OVERFLOW = 1e15  # its square is still a float32
 
 
 class Moments(NamedTuple):
@@ -38,6 +39,8 @@ def descend(
     """One step, inside a compiled function."""
 
     def step(layer: Tensor, gradient: Tensor, old: Moments) -> tuple[Tensor, Moments]:
+        # One overflow, as along an unstable roll-out, would spoil every later step.
+        gradient = jnp.where(jnp.abs(gradient) < _OVERFLOW, gradient, 0)
         left, right = old.bases
         turned = left.mT @ gradient @ right
         mean = _MOMENTUM * old.mean + (1 - _MOMENTUM) * turned

@@ -45,6 +45,7 @@ BRIEF = Reach(4, 64, 150, 0.975, 0.006, 0.004, 0.2, 1.0, 0.0)
 _CHUNK = 25  # updates in one compiled call, between which Ctrl-C and progress get through
 _ENDLESS = 1e9  # steps left
 _OPENINGS = 0.3  # the share of fresh starts that are those of episodes
+_RICHEST = 1e3  # standard rewards a step, more than any policy keeps up
 _STEEPEST = 4  # times the typical gradient, at which that of a chaotic roll-out is cut
 _SATURATION = 1e-3  # the weight that keeps actions off their limits, where gradients vanish
 
@@ -184,6 +185,10 @@ def _actor_loss(
 
     mean, spread = learner.level
     values = mean + spread * forward(learner.critic, states.inputs()[-1])[0, :, 0]
+    # A critic that learns from its own impossible values diverges.
+    values = jnp.clip(
+        values, *jnp.array([2 * settings.worst_reward - 1, _RICHEST]) / (1 - settings.gamma)
+    )
 
     def back(later: Tensor, given: tuple[Tensor, ...]) -> tuple[Tensor, Tensor]:
         reward, going, risk = given
