@@ -21,7 +21,7 @@ _TIMES = ["Last suggest, s", "The fit before it, s"]
 def run() -> None:
     puddle_table()
     feedback_table("Balance", Balance(), (1.5, 1.5), 300, [175] * 4, SEEDS)
-    feedback_table("Swaying", Swaying(), (1, 1, 1), 2000, [2000] * 4, SEEDS[:3])
+    feedback_table("Swaying", Swaying(), (1, 1, 1), 2000, [2000] * 4, SEEDS[:1])
 
 
 def grown(
