@@ -3,13 +3,14 @@
 `python -m benchmarks.evaluation --help`, in the scripts folder, has options for a part of it.
 """
 
-import time
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from scipy.stats import spearmanr
 
+from benchmarks.continuous.peers import d3rlpy_fqe
 from benchmarks.evaluation.cases import Case, cases
 from benchmarks.measuring import table
 from minmax_agent import MinMaxAgent, evaluate_offline, rank_offline
@@ -36,11 +37,11 @@ def accuracy(case: Case, method: str, seeds: Sequence[int]) -> Sequence[object]:
     truths = np.array([case.truth(policy) for policy in policies])
     errors, correlations, covered, widths, near, paired, spent = [], [], [], [], [], [], 0.0
     for seed in seeds:
-        batch, starts, began = case.batch(seed), case.starts(), time.process_time()
+        batch, starts, began = case.batch(seed), case.starts(), _cpu_seconds()
         ranking = rank_offline(
             policies, batch, starts, horizon=case.horizon, method=method, seed=seed
         )
-        spent += time.process_time() - began
+        spent += _cpu_seconds() - began
         estimates = np.array([ranking[i].estimate for i in range(rules)])
         errors.append(np.abs(estimates - truths[:rules]).mean())
         correlations.append(spearmanr(estimates, truths[:rules]).statistic)
@@ -67,6 +68,15 @@ def accuracy(case: Case, method: str, seeds: Sequence[int]) -> Sequence[object]:
     )
 
 
+def peer_accuracy(case: Case, python: Path, seed: int) -> Sequence[object]:
+    truths = np.array([case.truth(policy) for policy in case.policies])
+    batch, starts, began = case.batch(seed), case.starts(), _cpu_seconds()
+    starts = batch.observations[batch.episode_starts] if starts is None else starts
+    estimates = [d3rlpy_fqe(python, p, batch, starts, case.horizon, seed) for p in case.policies]
+    scores = np.abs(estimates - truths).mean(), spearmanr(estimates, truths).statistic
+    return case.name, "d3rlpy's FQE", 1, *scores, *[""] * 5, (_cpu_seconds() - began) / len(truths)
+
+
 def own_batch(case: Case, seeds: Sequence[int]) -> Iterator[Sequence[object]]:
     for seed in seeds:
         batch = case.batch(seed)
@@ -88,20 +98,25 @@ def own_batch(case: Case, seeds: Sequence[int]) -> Iterator[Sequence[object]]:
 def run(
     names: Iterable[str] = (),
     batches: int = 5,
-    methods: Iterable[str] = ("auto", "monte-carlo", "fqe"),
+    methods: Sequence[str] = ("auto", "monte-carlo", "fqe"),
     folder: Path | None = None,
     agents: bool = True,
+    d3rlpy: Path | None = None,
 ) -> None:
-    """The slow baselines get the first batch alone."""
+    """The slow baselines get the first batch alone, so the default has a row for that one too."""
     every, seeds = cases(folder), range(FIRST_SEED, FIRST_SEED + batches)
     chosen = {name: every[name] for name in names or every}
-    rows = (
-        accuracy(case, method, seeds if method == "auto" else seeds[:1])
-        for case in chosen.values()
-        for method in methods
-        if method == "auto" or not case.batch(seeds[0]).continuous
-    )
-    table("Eight policies on each batch", HEADER, rows)
+
+    def rows(case: Case) -> Iterator[Sequence[object]]:
+        if "auto" in methods and batches > 1:
+            yield accuracy(case, "auto", seeds)
+        for method in methods:
+            if method == "auto" or not case.batch(seeds[0]).continuous:
+                yield accuracy(case, method, seeds[:1])
+            elif method == "fqe" and d3rlpy is not None:
+                yield peer_accuracy(case, d3rlpy, seeds[0])
+
+    table("Eight policies on each batch", HEADER, (r for c in chosen.values() for r in rows(c)))
     if agents:
         table(
             "The default agent on its own batch",
@@ -113,6 +128,11 @@ def run(
                 for r in own_batch(chosen[n], seeds)
             ),
         )
+
+
+def _cpu_seconds() -> float:
+    """Of this process and its finished children."""
+    return sum(os.times()[:4])
 
 
 def _holds(interval: tuple[float, float], truth: float) -> bool:
