@@ -125,11 +125,13 @@ class FittedModel:
         """Each member of the ensemble as a model of its own. Other kinds have none."""
         if not isinstance(self.standard, LearnedModel):
             return []
-        members = []
-        for standard in self.standard.members():
-            members.append(copy(self))
-            members[-1].standard = standard
-        return members
+        return [self.using(member) for member in self.standard.members()]
+
+    def using(self, standard: BranchingModel) -> Self:
+        """A copy that predicts by another model in the same standard units."""
+        model = copy(self)
+        model.standard = standard
+        return model
 
     def step(self, states: Floats, actions: Array, draws: Floats | None = None) -> Outcome:
         units = self.units

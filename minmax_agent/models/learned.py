@@ -11,11 +11,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.models.ensemble import Ensemble, Prediction
 from minmax_agent.models.kriging.walls import find_walls
+from minmax_agent.models.neighbourhoods import Neighbourhoods, pair_keys
 from minmax_agent.models.protocol import Outcome
 from minmax_agent.models.sensors import noisy_sensors
 from minmax_agent.models.support import Support, lattice_values, novelty_risk, overshoot_risk
@@ -24,16 +25,14 @@ from minmax_agent.models.units import Transitions
 # Successors of each state and action in planning, once noise is half as wide as the gaps between
 # logged states. Values cannot resolve finer noise, so it gets fewer.
 _BRANCHES = 16
-_NEIGHBOURS = 32  # that lend their errors to a random step
-_SENSOR_SHARE = (
-    0.5  # of a sensor's noise that stays in the state: it upsets actions, but never adds up
-)
+_LENDERS = 8  # of errors to a random step: more are less noisy, but leave the networks' bias in
+_NEIGHBOURS = 32  # whose rewards are set against the networks'
+_SENSOR_SHARE = 0.5  # of a sensor's noise that stays: it upsets actions, but never adds up
 _FEWEST = 4  # neighbours whose rewards can overrule the networks,
 _PLAIN = -3.0, 4.5  # at these z-scores: a false rise would be exploited, and a false fall is cheap
 _SLACK = 0.1  # standard deviations by which a mean may pass a wall without risk
 _FAINTEST = 0.01  # standard deviations of noise, below which rewards are not taken to follow it
 _DROWNED = 0.5  # gaps in the data and disagreements below this share of the noise carry no risk
-_APART = 1e3  # a distance between finitely many actions that no two states have
 _CHUNK = 512
 
 
@@ -62,15 +61,8 @@ class LearnedModel:
         self._members = slice(None)
         expected = self.moments(logged.points, logged.actions)
         self.noisy_sensors = noisy_sensors(logged, expected.arrivals)
-        known = ~logged.ended | logged.ended.all()
-        points, actions, _, arrivals, _ = logged.take(known)
-        self._errors = (arrivals - expected.arrivals[known]) / expected.spreads[known]
-        surprises = (logged.arrivals - expected.arrivals) * np.outer(
-            ~logged.ended, ~self.noisy_sensors
-        )
-        self._slopes = _slopes(surprises, logged.rewards - expected.rewards)
-        self._reward_errors = logged.rewards - expected.rewards - surprises @ self._slopes
-        self._all_rows = build_tree(_keys(logged.points, logged.actions))
+        self._learn_errors(logged, expected)
+        points, _, _, arrivals, _ = logged.take(_known(logged))
         self._kept = np.where(self.noisy_sensors, _SENSOR_SHARE, 1)
         noise, usual = _DROWNED * np.median(expected.spreads, axis=0), ensemble.usual_disagreement
         width = 2 * np.linalg.norm(expected.spreads, axis=1).mean() / support.spacing
@@ -79,7 +71,7 @@ class LearnedModel:
         self._tolerance = max(
             float(np.sqrt(np.mean((noise / ensemble.dynamics.scales) ** 2)) / usual), 1
         )
-        self._tree, self._walls = build_tree(_keys(points, actions)), find_walls(arrivals)
+        self._walls = find_walls(arrivals)
         self._lattices = [lattice_values(column) for column in np.vstack([points, arrivals]).T]
         self._low = np.minimum(support.low, arrivals.min(axis=0)) - _SLACK * np.isfinite(
             self._walls.low
@@ -87,6 +79,20 @@ class LearnedModel:
         self._high = np.maximum(support.high, arrivals.max(axis=0)) + _SLACK * np.isfinite(
             self._walls.high
         )
+
+    def _learn_errors(self, logged: Transitions, expected: Expectation) -> None:
+        known, keys = _known(logged), _keys(logged.points, logged.actions)
+        surprises = logged.arrivals - expected.arrivals
+        self._errors = (surprises / expected.spreads)[known]
+        self._noise = Neighbourhoods(keys[known], self._errors, _LENDERS)
+        surprises *= np.outer(~logged.ended, ~self.noisy_sensors)
+        self._slopes = _slopes(surprises, logged.rewards - expected.rewards)
+        self._index_errors(logged, logged.rewards - expected.rewards - surprises @ self._slopes)
+
+    def _index_errors(self, logged: Transitions, reward_errors: Floats) -> None:
+        keys, known = _keys(logged.points, logged.actions), _known(logged)
+        self._reward_errors, self._all_rows = reward_errors, build_tree(keys)
+        self._tree = self._all_rows if known.all() else build_tree(keys[known])
 
     def members(self) -> list[Self]:
         members = [copy(self) for _ in self._ensemble.dynamics.layers[0]]
@@ -114,9 +120,10 @@ class LearnedModel:
         expected = self.moments(states, actions)
         arrivals = expected.arrivals
         if draws is not None:
-            errors = self._errors[nearest(self._tree, _keys(states, actions), _NEIGHBOURS)[1]]
-            picks = errors[np.arange(len(errors)), (draws * errors.shape[1]).astype(np.int64)]
-            picks -= self.noisy_sensors * errors.mean(axis=1)  # their pull is not the system's
+            near = self._noise.around(_keys(states, actions))
+            picks = self._noise.draw(*near, draws)
+            if self.noisy_sensors.any():  # their pull is not the system's
+                picks -= self.noisy_sensors * self._noise.mean(*near)
             arrivals = arrivals + self._kept * expected.spreads * picks
         return self._outcome(states, actions, expected, arrivals[:, None])
 
@@ -136,22 +143,28 @@ class LearnedModel:
         self, states: Floats, actions: Array, expected: Expectation, free: Floats
     ) -> Outcome:
         """The n·k outcomes of (n, k, d) arrivals, which may yet pass a wall."""
-        indices = actions if actions.ndim == 1 else np.zeros(len(states), dtype=np.int64)
-        overshoot = overshoot_risk(expected.arrivals, self._low, self._high)
-        trust = (
-            (1 - self._support.risks(states, indices, self._blur)[0])
-            * (1 - (1 - expected.ends) * novelty_risk(expected.disagreements / self._tolerance - 1))
-            * (1 - (1 - expected.ends) * overshoot)
-        )
-        near = nearest(self._all_rows, _keys(states, actions), _NEIGHBOURS)[1]
-        rewards = expected.rewards + _plain_bias(self._reward_errors[near])
+        risks = self._risks(states, actions, expected)
+        rewards = expected.rewards + self._reward_bias(states, actions)
         owners = np.arange(len(states)).repeat(free.shape[1])
         arrivals, ends = self._possible(free.reshape(len(owners), -1)), expected.ends[owners]
         rewards = rewards[owners] + (1 - ends) * (
             (arrivals - expected.arrivals[owners]) @ self._slopes
         )
         errors = expected.reward_errors[owners]
-        return Outcome(arrivals, rewards, ends, 1 - trust[owners], errors, np.zeros(len(owners)))
+        return Outcome(arrivals, rewards, ends, risks[owners], errors, np.zeros(len(owners)))
+
+    def _risks(self, states: Floats, actions: Array, expected: Expectation) -> Floats:
+        indices = actions if actions.ndim == 1 else np.zeros(len(states), dtype=np.int64)
+        overshoot = overshoot_risk(expected.arrivals, self._low, self._high)
+        return 1 - (
+            (1 - self._support.risks(states, indices, self._blur)[0])
+            * (1 - (1 - expected.ends) * novelty_risk(expected.disagreements / self._tolerance - 1))
+            * (1 - (1 - expected.ends) * overshoot)
+        )
+
+    def _reward_bias(self, states: Floats, actions: Array) -> Floats:
+        near = nearest(self._all_rows, _keys(states, actions), _NEIGHBOURS)[1]
+        return _plain_bias(self._reward_errors[near])
 
     def _possible(self, arrivals: Floats) -> Floats:
         """Arrivals within the walls, and on the values of each coordinate that takes but a few."""
@@ -160,6 +173,11 @@ class LearnedModel:
             if len(values):
                 column[:] = values[np.searchsorted((values[1:] + values[:-1]) / 2, column)]
         return held
+
+
+def _known(logged: Transitions) -> Flags:
+    """(n,) the rows whose arrivals were logged, or all if there are none."""
+    return np.asarray(~logged.ended | logged.ended.all())
 
 
 def _slopes(surprises: Floats, errors: Floats) -> Floats:
@@ -184,4 +202,5 @@ def _plain_bias(errors: Floats) -> Floats:
 
 
 def _keys(points: Floats, actions: Array) -> Floats:
-    return np.column_stack([points, _APART * actions if actions.ndim == 1 else actions[:, :0]])
+    """Noise is taken not to depend on a `Box` action."""
+    return pair_keys(points, actions) if actions.ndim == 1 else points

@@ -4,11 +4,9 @@ import numpy as np
 
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.data.batch import Batch
-from minmax_agent.data.grouping import distinct
 from minmax_agent.evaluation.offline.intervals import FEW_STARTS
 from minmax_agent.evaluation.offline.task import EvaluationTask
-from minmax_agent.geometry.neighbours import nearest
-from minmax_agent.geometry.tree import build_tree
+from minmax_agent.models.neighbourhoods import Neighbourhoods
 from minmax_agent.models.rollout import Actor
 from minmax_agent.models.units import Units
 
@@ -22,23 +20,15 @@ class Clone:
     samples = True
 
     def __init__(self, batch: Batch, units: Units) -> None:
-        self._units, points = units, units.points(batch.observations)
-        firsts, places = distinct(points)
-        self._tree, self._counts = build_tree(points[firsts]), np.bincount(places)
-        self._ends = np.cumsum(self._counts)
-        self._actions = logged_choices(batch)[np.argsort(places, kind="stable")]
+        self._units, self._continuous = units, batch.continuous
+        actions = logged_choices(batch).reshape(len(batch), -1)
+        self._actions = Neighbourhoods(units.points(batch.observations), actions, _NEIGHBOURS)
 
     def actor(self, origins: Ints, seed: int) -> Actor:
         def act(time: int, rows: Ints, states: Floats) -> Array:
-            near = nearest(self._tree, self._units.points(states), _NEIGHBOURS)[1]
-            # A state that recurs brings all of its rows, so it may be the only neighbour.
-            totals, each = np.cumsum(self._counts[near], axis=1), np.arange(len(rows))
-            last = (totals[:, :-1] < _NEIGHBOURS).sum(axis=1)
             draws = np.random.default_rng([seed, time]).random(len(origins))[rows]
-            ranks = (draws * totals[each, last]).astype(np.int64)
-            picks = (totals <= ranks[:, None]).sum(axis=1)
-            firsts = self._ends[near[each, picks]] - totals[each, picks]
-            return np.asarray(self._actions[firsts + ranks])
+            actions = self._actions.draw(*self._actions.around(self._units.points(states)), draws)
+            return actions if self._continuous else actions[:, 0]
 
         return act
 

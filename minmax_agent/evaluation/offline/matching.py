@@ -5,58 +5,75 @@ horizon it adds up in a return. This is the bias-corrected matching of Abadie an
 Over a horizon states also drift, so they are held to the equations that all logged ones obey.
 """
 
+from collections.abc import Callable
+from typing import Self
+
 import numpy as np
 
 from minmax_agent.arrays import Array, Floats
-from minmax_agent.data.grouping import distinct
+from minmax_agent.data.grouping import evenly
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.models.constraints import find_constraints
-from minmax_agent.models.fitted import FittedModel
-from minmax_agent.models.protocol import Outcome
+from minmax_agent.models.ensemble import Ensemble
+from minmax_agent.models.learned import Expectation, LearnedModel
+from minmax_agent.models.neighbourhoods import Neighbourhoods, pair_keys
+from minmax_agent.models.support import Support
+from minmax_agent.models.units import Transitions
 
-_NEIGHBOURS = 8  # fewer leave less bias, and more variance
-_FAINTEST = 0.01  # standard deviations of noise, below which rewards are not taken to follow it
-_APART = 1e3  # a distance between finitely many actions that no two states have
+_MATCHES = 8  # at most: more would predict noisy rewards better, but leave the shrinkage in
+_TRIALS = 2000
 
 
-class Matched:
-    """A `Model` in the user's units."""
+class Matched(LearnedModel):
+    """The ensemble as evaluation rolls out in it."""
 
-    def __init__(self, model: FittedModel) -> None:
-        points, actions, rewards, arrivals, ended = model.logged
-        self._model, keys = model, self._keys(model, points, actions)
-        expected, paid, _ = model.standard.means(points, actions)
-        # What follows the noise in the arrival, as sales follow the stock that left, stays with it.
-        noise = (arrivals - expected) * ~ended[:, None]
-        ridge = _FAINTEST**2 * len(noise) * np.eye(noise.shape[1])
-        self._slopes = np.linalg.solve(noise.T @ noise + ridge, noise.T @ (rewards - paid))
-        errors = rewards - paid - noise @ self._slopes
-        firsts, places = distinct(keys)
-        self._tree, self._counts = build_tree(keys[firsts]), np.bincount(places)
-        self._sums, self._constraints = np.bincount(places, errors), find_constraints(points)
+    def __init__(
+        self,
+        logged: Transitions,
+        support: Support,
+        ensemble: Ensemble,
+        features: Callable[[Array], Floats],
+    ) -> None:
+        super().__init__(logged, support, ensemble, features)
+        self._constraints, self._judges = find_constraints(logged.points), True
+        # A step that a wall holds, or that overshoots as logged ones do, has not left the data.
+        usual = self.means(logged.points, logged.actions)[0][~logged.ended]
+        low, high = np.vstack([usual, self._low]).min(0), np.vstack([usual, self._high]).max(0)
+        self._low = np.where(np.isfinite(self._walls.low), -np.inf, low)
+        self._high = np.where(np.isfinite(self._walls.high), np.inf, high)
 
-    def step(self, states: Floats, actions: Array, draws: Floats | None = None) -> Outcome:
-        model = self._model
-        points = model.units.points(states)
-        near = nearest(self._tree, self._keys(model, points, actions), _NEIGHBOURS)[1]
-        # A pair that recurs brings all of its rows, so it may be the only neighbour.
-        counts = self._counts[near]
-        needed = np.cumsum(counts, axis=1) - counts < _NEIGHBOURS
-        errors = (needed * self._sums[near]).sum(axis=1) / (needed * counts).sum(axis=1)
-        # The model's own step corrects only glaring errors, which must not count twice.
-        expected, paid, ends = model.standard.means(points, actions)
-        outcome = model.step(states, actions, draws)
-        arrivals = model.units.points(outcome.next_states)
-        rewards = paid + errors + (1 - ends) * ((arrivals - expected) @ self._slopes)
-        if len(self._constraints.forms):
-            held = self._constraints.project(arrivals)
-            outcome.next_states[:, model.units.columns] = model.units.states(held)
-        return outcome._replace(rewards=model.units.reward * rewards)
+    def variant(self, number: int, logged: Transitions) -> Self:
+        """One member, with its errors on these rows alone. It gives no risks, to save time."""
+        members = self.members()
+        member = members[number % len(members)]
+        member._learn_errors(logged, member.moments(logged.points, logged.actions))
+        member._judges = False
+        return member
 
-    @staticmethod
-    def _keys(model: FittedModel, points: Floats, actions: Array) -> Floats:
-        continuous = model.batch.continuous
-        return np.column_stack(
-            [points, model.features(actions) if continuous else _APART * actions]
+    def _index_errors(self, logged: Transitions, reward_errors: Floats) -> None:
+        keys = self._keys(logged.points, logged.actions)
+        self._matches = Neighbourhoods(
+            keys, reward_errors[:, None], _best_size(keys, reward_errors)
         )
+
+    def _reward_bias(self, states: Floats, actions: Array) -> Floats:
+        return self._matches.mean(*self._matches.around(self._keys(states, actions)))[:, 0]
+
+    def _risks(self, states: Floats, actions: Array, expected: Expectation) -> Floats:
+        return super()._risks(states, actions, expected) if self._judges else np.zeros(len(states))
+
+    def _possible(self, arrivals: Floats) -> Floats:
+        return np.asarray(self._constraints.project(super()._possible(arrivals)))
+
+    def _keys(self, points: Floats, actions: Array) -> Floats:
+        return pair_keys(points, actions if actions.ndim == 1 else self._features(actions))
+
+
+def _best_size(keys: Floats, errors: Floats) -> int:
+    """How many of a row's nearest others best predict its error: few, where that is no noise."""
+    trials = evenly(np.arange(len(keys)), _TRIALS)
+    near = nearest(build_tree(keys), keys[trials], _MATCHES + 1)[1]
+    others = np.take_along_axis(near, np.argsort(near == trials[:, None], kind="stable"), 1)[:, :-1]
+    means = errors[others].cumsum(axis=1) / np.arange(1, others.shape[1] + 1)
+    return 1 + int(((means - errors[trials, None]) ** 2).sum(axis=0).argmin()) if means.size else 1

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Flags, Floats
+from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data.batch import Batch
 from minmax_agent.evaluation.offline.matching import Matched
 from minmax_agent.evaluation.offline.repeats import Repeats
@@ -12,7 +12,7 @@ from minmax_agent.evaluation.offline.targets import whole_coordinates
 from minmax_agent.models.choice import choose_model
 from minmax_agent.models.fitted import FittedModel
 from minmax_agent.models.folds import episode_folds
-from minmax_agent.models.protocol import Model, Outcome
+from minmax_agent.models.protocol import BranchingModel, Model, Outcome
 from minmax_agent.runtime.threads import run_each
 
 
@@ -29,15 +29,16 @@ class Models:
 
     Attributes:
         halves: two, each of which holds the episodes that the other lacks.
-        learned: whether they are networks, which are slow to fit and to step.
+        learned: whether they are networks.
         random: whether the system seems to have randomness of its own.
     """
 
     def __init__(self, batch: Batch, seed: int) -> None:
         self._batch, self._seed = batch, seed
         self.fitted, self.repeats = choose_model(batch, seed).model, Repeats(batch)
-        self.whole = self._in_space(self.fitted)
         self.learned = self.fitted.ensemble is not None
+        self._standard = _standard(self.fitted)
+        self.whole = self._in_space(self.fitted.using(self._standard))
         self.random = self.repeats.noisy or self.learned
         first = self._split(0)
         self.halves = run_each(self._half, [first, ~first])
@@ -48,31 +49,46 @@ class Models:
 
         Each further half has a split of its own, since the two of one mirror each other.
         """
-        splits = [self._split(number) for number in range(len(self._resampled), count)]
-        self._resampled += [half.model for half in run_each(self._half, splits)]
+        self._resampled += run_each(self._variant, range(len(self._resampled), count))
         return self._resampled[:count]
+
+    def _variant(self, number: int) -> Model:
+        """Networks are slow to train, so a member stands in for the ensemble of a further half."""
+        rows = self._split(number)
+        if not isinstance(self._standard, Matched):
+            return self._half(rows).model
+        member = self._standard.variant(number, self.fitted.logged.take(self._kept(rows)))
+        return self._in_space(self.fitted.using(member))
 
     def _split(self, number: int) -> Flags:
         rng = np.random.default_rng([self._seed, number])
         return np.asarray(episode_folds(self._batch.episode_starts, 2, rng) == 0)
 
     def _half(self, rows: Flags) -> Half:
-        """It borrows one row of each action that it lacks, so that all have the same labels."""
+        kept = self._kept(rows)
+        model = self.fitted.refit(kept, self._seed)
+        return Half(rows, self._batch[kept], self._in_space(model.using(_standard(model))))
+
+    def _kept(self, rows: Flags) -> Ints:
+        """A half borrows one row of each action that it lacks, so that all have the same labels."""
         batch = self._batch
         actions = np.zeros(len(batch), int) if batch.continuous else batch.action_indices
         examples = np.unique(actions, return_index=True)[1]
         lacking = np.bincount(actions[rows], minlength=len(examples)) == 0
-        kept = np.union1d(np.flatnonzero(rows), examples[lacking])
-        model = self.fitted.refit(kept, self._seed)
-        model.standard  # noqa: B018  # it is fitted on first use, so here, on this thread
-        return Half(rows, batch[kept], self._in_space(model))
+        return np.union1d(np.flatnonzero(rows), examples[lacking])
 
-    def _in_space(self, fitted: FittedModel) -> Model:
-        batch, model = self._batch, fitted if fitted.ensemble is None else Matched(fitted)
+    def _in_space(self, model: FittedModel) -> Model:
+        batch = self._batch
         states = np.vstack([batch.observations, batch.next_observations[~batch.terminated]])
         labels = batch.discrete_coordinates
         limits = np.where(labels, [states.min(axis=0), states.max(axis=0)], [[-np.inf], [np.inf]])
         return _InSpace(model, whole_coordinates(batch), limits)
+
+
+def _standard(model: FittedModel) -> BranchingModel:
+    if model.ensemble is None:
+        return model.standard
+    return Matched(model.logged, model.support, model.ensemble, model.features)
 
 
 class _InSpace(NamedTuple):

@@ -36,7 +36,7 @@ class _Effort(NamedTuple):
 _USUAL = _Effort(64, 2, 64)
 _UNSTEADY = _Effort(256, 6, 64)  # where chance sways the usual estimate
 _RANDOM = _Effort(1_024, 16, 256)  # where the system is random
-_LEARNED = _Effort(512, 4, 128)
+_LEARNED = _Effort(512, 10, 128)
 _STEADY = 0.02  # a standard error from chance, relative to the returns
 _ROUGHNESS = 30  # how much more a far step risks where rewards are as uncertain as they are large
 _TOLERATED = 0.2  # the share of a return that may rest on steps far from the data
@@ -154,8 +154,8 @@ class Simulator:
         shifts = [self.rollouts(target, model, checked).returns.mean() - own for model in variants]
         length, gap = float(totals.lengths.mean()), self.calibration.model
         variance = reward_variances.mean() / len(np.unique(task.starts, axis=0))
-        variance += ((uses * models.repeats.unseen) ** 2).sum()
-        variance += models.random * (length * gap.error) ** 2
+        if models.random and not models.learned:  # networks pool the pairs
+            variance += ((uses * models.repeats.unseen) ** 2).sum() + (length * gap.error) ** 2
         bias = length * gap.bias + _RESOLUTION * np.abs(totals.returns).mean()
 
         mean, trusted = totals.returns.mean(), totals.trusted.mean()

@@ -73,6 +73,21 @@ def guess_arm(blur: float, seed: int) -> Rule:
     return Rule(lambda x: (weights.T @ x).argmax(axis=0))
 
 
+def maintain(level: int, action: int) -> Rule:
+    """The machine: service or replace it from this level of wear on."""
+    return Rule(lambda wear: np.where(wear >= level, action, 0))
+
+
+def steer_puck(goal: float, damping: float) -> Rule:
+    """Push the puck along the axis on which it is farther from (goal, goal)."""
+
+    def rule(x: np.ndarray) -> np.ndarray:
+        across, up = goal - x[:2] - damping * x[2:]
+        return np.where(abs(across) > abs(up), 1 * (across < 0), 2 + (up < 0))
+
+    return Rule(rule)
+
+
 def swing(pump: float, stiffness: float, limit: float = 2.0) -> Rule:
     """Pendulum: pump energy, and hold it near the top."""
 
@@ -187,6 +202,8 @@ PADDLES = [
     (2, 3, 5),
 ]
 ORDERS = [(6, 3), (5, 4), (8, 2), (10, 4), (15, 3), (20, 3), (20, 2), (38, 4)]
+UPKEEP = [(8, 1), (14, 1), (24, 1), (35, 1), (12, 2), (20, 2), (30, 2), (45, 2)]
+STEERING = [(1, 6), (1, 3), (1, 15), (0.7, 6), (0.5, 3), (0.3, 6), (0, 6), (1.4, 6)]
 BLURS = [0, 0.2, 0.4, 0.6, 0.9, 1.5, 3, 9]
 SWINGS = [(1, 10), (0.1, 10), (0.02, 8), (1, 10, 1.2), (1, 10, 0.7), (1, 2), (0, 0), (-1, 10)]
 GAINS = [
@@ -222,6 +239,8 @@ def cases(folder: Path | None) -> dict[str, Case]:
         "chicken": of_task(tasks.WET_CHICKEN, 100, [paddle(*p) for p in PADDLES], 500),
         "inventory": of_task(tasks.INVENTORY, 100, [restock(*o) for o in ORDERS], 500),
         "bandit": of_task(tasks.BANDIT, 1, [guess_arm(b, i) for i, b in enumerate(BLURS)], 200_000),
+        "machine": of_task(tasks.UNTUNED_TASKS[1], 100, [maintain(*u) for u in UPKEEP], 500),
+        "puck": of_task(tasks.UNTUNED_TASKS[0], 100, [steer_puck(*s) for s in STEERING], 500),
         "junk": of_task(tasks.JUNK_POLE, 200, poles, 300),
         "sensors": of_task(sensed, 200, poles, 300),
         "pendulum": of_task(CONTINUOUS["pendulum"], 200, [swing(*s) for s in SWINGS]),
