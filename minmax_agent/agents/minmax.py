@@ -17,6 +17,7 @@ from minmax_agent.claims.noise.radii import CONFIDENCE
 from minmax_agent.data.batch import Batch
 from minmax_agent.errors import OptionError
 from minmax_agent.planning.protocol import Planner, Problem
+from minmax_agent.runtime.threads import serial_blas
 
 if TYPE_CHECKING:
     from minmax_agent.planning.tube.sensitivity import Sensitivity
@@ -186,6 +187,10 @@ class MinMaxAgent(Agent):
 
     def _method_for(self, batch: Batch) -> str:
         return chosen_method(self._asked, self.horizon, self.lipschitz, batch)
+
+    def fit(self, batch: Batch) -> Self:
+        with serial_blas():
+            return super().fit(batch)
 
     def _pose(self, batch: Batch) -> tuple[type[Planner], Problem]:
         self._check_options(method := self._method_for(batch))

@@ -7,6 +7,7 @@ import numpy as np
 from minmax_agent.arrays import Floats
 from minmax_agent.data.batch import Batch
 from minmax_agent.data.grouping import distinct, evenly, group_sums
+from minmax_agent.models.effects import action_effects, are_many
 from minmax_agent.models.fitted import FittedModel
 from minmax_agent.models.relevance import relevant_columns
 from minmax_agent.models.units import Transitions, standard_units
@@ -27,6 +28,7 @@ class Choice(NamedTuple):
     # The shares of the variance of held-out moves, rewards and ends that this kind of model
     # explains. NaN where there is none.
     explained: Floats
+    tested: FittedModel | None = None  # the same without its first fold, if that has been fitted
 
 
 class _Errors(NamedTuple):
@@ -53,18 +55,21 @@ def choose_model(batch: Batch, seed: int = 0) -> Choice:
     and where adjacent labels of a `Discrete` state behave alike.
     """
     whole = FittedModel(batch)
-    featured = whole.logged._replace(actions=whole.features(whole.logged.actions))
-    columns = whole.units.columns[relevant_columns(featured)]
+    features = whole.features(actions := whole.logged.actions)
+    if are_many(whole.action_count) and whole.effects is None:
+        features = np.hstack([features, action_effects(whole.logged, whole.action_count)[actions]])
+    columns = whole.units.columns[relevant_columns(whole.logged._replace(actions=features))]
     plain = FittedModel(batch, standard_units(batch, columns))
     held_out = plain.folds(seed) == 0
     tests = evenly(np.flatnonzero(held_out), _TRIALS)
     if not batch.continuous:
         if not 0 < held_out.sum() < len(batch):
             return Choice(plain, np.full(3, np.nan))
-        errors = _errors(plain.refit(~held_out), plain.logged.take(tests))
+        tested = plain.refit(~held_out)
+        errors = _errors(tested, plain.logged.take(tests))
         promising = _ordered(plain.logged) if plain.kind == "counts" else errors.show_noise()
         if len(batch) < _FEWEST_ROWS or not promising:
-            return Choice(plain, errors.explained())
+            return Choice(plain, errors.explained(), tested)
 
     learned = FittedModel(batch, standard_units(batch, columns, ordered=True)).with_ensemble(seed)
     own = _errors(learned.members()[0], learned.logged.take(tests))  # member 0 held those out
@@ -72,7 +77,7 @@ def choose_model(batch: Batch, seed: int = 0) -> Choice:
         if len(sensors := learned.noisy_sensors):
             learned = learned.without_sensor_bias(sensors, seed)
         return Choice(learned, own.explained())
-    return Choice(plain, errors.explained())
+    return Choice(plain, errors.explained(), tested)
 
 
 def _targets(logged: Transitions) -> Floats:

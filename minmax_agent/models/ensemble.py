@@ -1,7 +1,7 @@
 """A probabilistic ensemble of networks for one step (after Chua et al., 2018). It proves nothing.
 
-With x a point in standard units and u an action's features (one-hot, or a scaled `Box` action),
-member k predicts
+With x a point in standard units and u an action's features (one-hot, its effects, or a scaled
+`Box` action), member k predicts
 
     move        = linear(x, u) + scale·net_k(x, u),   with Gaussian noise of its own spread
     reward, end = outcome_k(x, u, move)
@@ -69,6 +69,7 @@ class Ensemble(NamedTuple):
     outcomes: Regressor  # of the reward; its further output is the logit of an end
     can_end: Array  # () 0 if no logged episode terminated, else 1
     usual_disagreement: Array  # () that 99% of the logged steps stay below
+    effects: Array | None = None  # (m, a) the features of finitely many actions, unless one-hot
 
     def predict(self, points: Tensor, features: Tensor) -> Prediction:
         """From (n, d) points and (n, a) features, or from each member's own (k, n, ·)."""

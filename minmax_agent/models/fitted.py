@@ -9,6 +9,7 @@ import numpy as np
 from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data.batch import Batch
 from minmax_agent.models.counts import Counts
+from minmax_agent.models.effects import action_effects, action_features, are_rare
 from minmax_agent.models.effort import Effort
 from minmax_agent.models.ensemble import Ensemble, Recipe, fit_ensemble
 from minmax_agent.models.folds import FOLDS, episode_folds
@@ -81,10 +82,18 @@ class FittedModel:
             return LearnedModel(self.logged, self.support, self.ensemble, self.features)
         return Counts(self.logged, KrigingModel(self.logged, self.support))
 
+    @cached_property
+    def effects(self) -> Floats | None:
+        """(m, a) what networks take in place of one input for each action, if anything."""
+        if self.ensemble is not None:
+            return self.ensemble.effects
+        rare = are_rare(self.logged, self.action_count)
+        return action_effects(self.logged, self.action_count) if rare else None
+
     def features(self, actions: Array) -> Floats:
-        """(n, a) actions as networks take them: one-hot, or a `Box` scaled to ±1."""
+        """(n, a) actions as networks take them. A `Box` is scaled to ±1."""
         if not self.batch.continuous:
-            return np.asarray(actions[:, None] == np.arange(self.action_count), dtype=np.float64)
+            return action_features(actions, self.action_count, self.effects)
         low, high = self.batch.action_bounds
         scaled: Floats = (2 * actions - low - high) / np.where(high > low, high - low, 1)
         return scaled
@@ -104,7 +113,9 @@ class FittedModel:
         ensemble = fit_ensemble(
             featured, held_out, seed, members=FOLDS, steps=steps, recipes=recipes
         )
-        return type(self)(self.batch, self.units, ensemble, self.rows)
+        return type(self)(
+            self.batch, self.units, ensemble._replace(effects=self.effects), self.rows
+        )
 
     def without_sensor_bias(self, sensors: Ints, seed: int) -> Self:
         """With an ensemble trained again, on this one's predictions of the noisy `sensors`."""

@@ -12,6 +12,7 @@ from scipy.optimize import minimize
 
 from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data.grouping import evenly
+from minmax_agent.models.effects import action_features
 from minmax_agent.models.fitted import FittedModel
 from minmax_agent.models.folds import FOLDS, episode_folds
 from minmax_agent.models.networks import Layers, Tensor, forward, initial_layers, relu
@@ -51,7 +52,7 @@ def imitate(model: FittedModel, rows: Flags, seed: int) -> Imitation:
     """Learn the actions of some `rows` of the model's transitions."""
     points, actions, *_ = model.logged.take(rows)
     folds = episode_folds(model.episode_starts[rows], FOLDS, np.random.default_rng(seed))
-    points, choices = points.clip(-_WILDEST, _WILDEST), model.features(actions)
+    points, choices = points.clip(-_WILDEST, _WILDEST), action_features(actions, model.action_count)
     imitation = (_sparse if len(points) < _FEW_ROWS else _linear)(points, choices)
     if len(points) >= _FEWEST_ROWS and _misfits(imitation, points, choices):
         return _networks(points, choices, folds, seed)
@@ -66,18 +67,21 @@ def _chances(logits: Tensor, epsilon: Tensor) -> Tensor:
 def _linear(points: Floats, choices: Array) -> Imitation:
     """Maximise the likelihood over the weights and ε."""
     rows, count = evenly(np.arange(len(points)), _MOST_ROWS), choices.shape[1]
-    design, chosen = np.vstack([points[rows].T, np.ones(len(rows))]), choices[rows].T.copy()
+    design, chosen = np.vstack([points[rows].T, np.ones(len(rows))]), choices[rows].argmax(axis=1)
     # A controller holds the very direction that it reads nearly still, so whiten the inputs.
     strengths, axes = np.linalg.eigh(design @ design.T / len(rows))
     whitening = axes / np.sqrt(strengths + _FAINTEST)
-    design = whitening.T @ design
+    design, played = whitening.T @ design, (chosen, np.arange(len(rows)))
 
     def cost(guess: Floats) -> tuple[float, Floats]:
         weights, epsilon = guess[1:].reshape(count, -1), guess[0] / 100
-        greedy = _chances((weights @ design).T, 0.0).T
-        hits = (greedy * chosen).sum(axis=0)
+        odds = weights @ design  # changed in place, as there may be hundreds of actions
+        np.exp(np.subtract(odds, odds.max(axis=0), out=odds), out=odds)
+        totals = odds.sum(axis=0)
+        hits = odds[played] / totals
         likelihoods = (1 - epsilon) * hits + epsilon / count
-        slopes = ((greedy - chosen) * ((1 - epsilon) * hits / likelihoods)) @ design.T
+        odds[played] -= totals
+        slopes = odds @ (design * ((1 - epsilon) * hits / likelihoods / totals)).T
         of_epsilon = ((hits - 1 / count) / likelihoods).sum() / 100
         value = _RIDGE * (weights**2).sum() / 2 - np.log(likelihoods).sum()
         return value, np.append(of_epsilon, slopes + _RIDGE * weights)

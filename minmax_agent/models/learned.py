@@ -23,7 +23,7 @@ from minmax_agent.models.support import Support, lattice_values, novelty_risk, o
 from minmax_agent.models.units import Transitions
 
 # Successors of each state and action in planning, once noise is half as wide as the gaps between
-# logged states. Values cannot resolve finer noise, so it gets fewer.
+# logged states. Finer noise changes values by its variance, so it gets that much fewer.
 _BRANCHES = 16
 _LENDERS = 8  # of errors to a random step: more are less noisy, but leave the networks' bias in
 _NEIGHBOURS = 32  # whose rewards are set against the networks'
@@ -66,7 +66,7 @@ class LearnedModel:
         self._kept = np.where(self.noisy_sensors, _SENSOR_SHARE, 1)
         noise, usual = _DROWNED * np.median(expected.spreads, axis=0), ensemble.usual_disagreement
         width = 2 * np.linalg.norm(expected.spreads, axis=1).mean() / support.spacing
-        self._branches = round(float(np.clip(_BRANCHES * width, 1, _BRANCHES)))
+        self._branches = round(float(np.clip(_BRANCHES * width**2, 1, _BRANCHES)))
         self._blur = float(np.linalg.norm(noise))
         self._tolerance = max(
             float(np.sqrt(np.mean((noise / ensemble.dynamics.scales) ** 2)) / usual), 1

@@ -1,10 +1,14 @@
 """Spreading work over all cores, in a way that survives fork and Ctrl-C."""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
 
 import numba
+from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -35,3 +39,26 @@ def run_chunks(work: Callable[[int, int], Result], total: int, chunk: int) -> li
     if total <= chunk:
         return [work(0, total)]
     return run_each(lambda start: work(start, min(start + chunk, total)), range(0, total, chunk))
+
+
+@contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on one thread meanwhile. Its others spin after each call, on cores that we need.
+
+    Only a library that had more is set back, so calls that overlap leave it as they found it.
+    """
+    counts = {pool: pool.get_num_threads() for pool in _blas("scipy.linalg" in sys.modules)}
+    counts = {pool: count for pool, count in counts.items() if count and count > 1}
+    try:
+        for pool in counts:
+            pool.set_num_threads(1)
+        yield
+    finally:
+        for pool, count in counts.items():
+            pool.set_num_threads(count)
+
+
+@cache
+def _blas(with_scipy: bool) -> list[Any]:
+    """The search takes milliseconds, so it is repeated only once SciPy has loaded its own BLAS."""
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)

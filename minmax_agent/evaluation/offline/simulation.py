@@ -25,6 +25,7 @@ from minmax_agent.evaluation.offline.targets import Target, whole_coordinates
 from minmax_agent.evaluation.offline.task import EvaluationTask
 from minmax_agent.models.protocol import Model, Outcome
 from minmax_agent.models.rollout import Step, roll_out
+from minmax_agent.runtime.threads import serial_blas
 
 
 class _Effort(NamedTuple):
@@ -78,6 +79,7 @@ class Rollouts:
 class Simulator:
     """Rolls any number of target policies out on one task, with common random numbers."""
 
+    @serial_blas()
     def __init__(self, task: EvaluationTask, masks: LoggedMasks | None) -> None:
         batch, self.task, self._masks = task.batch, task, masks
         self.models = Models(batch, task.seed)
@@ -87,6 +89,7 @@ class Simulator:
         spread = batch.observations.std(axis=0, dtype=np.float64)
         self._jitter = _RESOLUTION * spread * ~whole_coordinates(batch)
 
+    @serial_blas()
     def simulate(self, target: Target) -> Simulation:
         if self.models.random:
             return self._simulate(target, _LEARNED if self.models.learned else _RANDOM)

@@ -33,7 +33,7 @@ _SMOOTHINGS = (
 )
 _MOST_NEIGHBOURS = 80
 _WORTHWHILE = 0.01  # the relative gain for which rewards get a solve of their own
-_TRIALS = 400  # points left out to choose among them
+_TRIALS = 400, 8000  # the most points left out to choose among them, and the most of their entries
 _CHUNK = 1024
 _TOUCHING = 1e-30  # a neighbour at distance 0 takes all of the weight
 
@@ -74,7 +74,7 @@ def neighbour_count(width: int) -> int:
 def fit_regression(points: Floats, targets: Floats) -> Regression:
     """The regression with the smoothings that best predict points that are left out."""
     fit = Regression(build_tree(points), points, targets)
-    trials = evenly(np.arange(len(fit.points)), _TRIALS)
+    trials = evenly(np.arange(len(points)), min(_TRIALS[0], _TRIALS[1] // points.shape[1]))
     queries, truths = fit.points[trials], fit.targets[trials]
     rows = fit.neighbours(queries, leave_out=True)
     errors = [

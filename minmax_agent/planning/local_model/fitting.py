@@ -15,12 +15,16 @@ from minmax_agent.planning.local_model.rounds import plan
 from minmax_agent.planning.local_model.values import Objective, build_graph, solve
 
 _FEWEST_TESTS = 500  # rows behind the cloning accuracy, from further folds if need be
+_NEARLY_RANDOM = 0.1  # the cloning accuracy below which an imitation leaves the data as a plan does
 
 
-def fit_policy(model: FittedModel, objective: Objective, seed: int) -> Policy:
+def fit_policy(
+    model: FittedModel, objective: Objective, seed: int, training: FittedModel | None = None
+) -> Policy:
     """Both candidates learn from three folds, and are rolled out in a model of the fourth.
 
     The winner then learns from all four. A log of random actions has nothing to imitate.
+    `training` is the model of the three folds, if it is at hand.
     """
     rng, legality = np.random.default_rng(seed), find_legality(model)
     if model.kind == "counts":  # every logged state is a node, and no distance counts
@@ -41,11 +45,11 @@ def fit_policy(model: FittedModel, objective: Objective, seed: int) -> Policy:
         actions: Ints = (chances / rng.exponential(size=chances.shape)).argmax(axis=1)
         return actions
 
-    training, judge = model.refit(folds != 0, seed), model.refit(folds == 0, seed)
+    training = training or model.refit(folds != 0, seed)
     table = plan(training, objective, legality, rng)
     planned = Policy(table, legality).sharpened(training.ensemble)
     acts = [planned.act, Policy(table, firm, imitation).act, logging]
-    scores = score_policies(judge, objective, acts, rng, imitation)
+    scores = score_policies(model.refit(folds == 0, seed), objective, acts, rng, imitation)
 
     graph = build_graph(model, table.nodes, legality, rng)
     if plan_wins(scores, accuracy, objective):
@@ -64,7 +68,8 @@ def plan_wins(scores: Scores, accuracy: float, objective: Objective) -> bool:
     `accuracy`, since a nearly random log has little to lose; but never below the odds that the
     model loses track of the logging policy itself, as that of a small batch does.
     """
-    others = scores.returns[1:] - objective.worst_reward * scores.risks[1:]
+    forgiven = min(accuracy / _NEARLY_RANDOM, 1) * scores.risks[1:]
+    others = scores.returns[1:] - objective.worst_reward * forgiven
     gains = scores.returns[0] - others - accuracy * (scores.errors[0] + scores.errors[1:])
     means, margins = gains.mean(axis=1), 2 * gains.std(axis=1) / math.sqrt(gains.shape[1])
     lost = min(scores.risks[2].mean(), 0.99)

@@ -41,7 +41,8 @@ class LocalModel(Valuing):
         _ = problem.batch.labels  # refuses `Box` actions, before any training
         objective = _objective(problem)
         choice = choose_model(problem.batch, problem.seed)
-        return cls(problem, choice, fit_policy(choice.model, objective, problem.seed))
+        policy = fit_policy(choice.model, objective, problem.seed, choice.tested)
+        return cls(problem, choice._replace(tested=None), policy)
 
     def arrays(self) -> dict[str, Array]:
         return to_arrays(self._choice, self._policy)

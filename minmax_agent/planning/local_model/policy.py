@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minmax_agent.arrays import Flags, Floats, Ints
+from minmax_agent.models.effects import action_features
 from minmax_agent.models.ensemble import Ensemble
 from minmax_agent.models.imitation import Imitation
 from minmax_agent.models.legality import Legality
@@ -75,8 +76,9 @@ def _legal_first(values: Floats, allowed: Flags) -> Floats:
 def _rewards(ensemble: Ensemble, points: Floats, count: int) -> Floats:
     """(n, count) the expected reward of each action."""
     rewards, size = np.empty((len(points), count)), max(_CHUNK // count, 1)
+    features = action_features(np.arange(count), count, ensemble.effects)
     for start in range(0, len(points), size):
         part = points[start : start + size]
-        each = ensemble.predict(part.repeat(count, axis=0), np.tile(np.eye(count), (len(part), 1)))
+        each = ensemble.predict(part.repeat(count, axis=0), np.tile(features, (len(part), 1)))
         rewards[start : start + size] = each.rewards.mean(axis=0).reshape(-1, count)
     return rewards

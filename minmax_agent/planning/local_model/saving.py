@@ -39,6 +39,7 @@ def to_arrays(choice: Choice, policy: Policy) -> dict[str, Array]:
         }
     if (ensemble := choice.model.ensemble) is not None:
         numbers |= ensemble_arrays(ensemble)
+        numbers |= {} if ensemble.effects is None else {"effects": ensemble.effects}
     arrays: dict[str, Array] = {name: array.astype(np.float64) for name, array in numbers.items()}
     return arrays | {"columns": choice.model.units.columns}
 
@@ -72,7 +73,9 @@ def from_arrays(
         epsilon = 0.0 if columns is None else float(stored(arrays, "epsilon", (1,))[0])
         imitation = Imitation(stored_layers(arrays, "layer", width, actions), epsilon)
     if learned:
-        ensemble = stored_ensemble(arrays, width, actions)
+        effects = stored(arrays, "effects", (actions, None)) if "effects" in arrays else None
+        features = actions if effects is None else effects.shape[1]
+        ensemble = stored_ensemble(arrays, width, features)._replace(effects=effects)
     choice = Choice(FittedModel(batch, units, ensemble), np.where(explained > 1, np.nan, explained))
     return choice, Policy(table, legality, imitation, None if imitation else ensemble)
 

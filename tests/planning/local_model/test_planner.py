@@ -243,6 +243,12 @@ def test_a_gain_is_weighed_against_its_sampling_error(gains, accuracy, risk, win
     assert plan_wins(scores, accuracy, Objective(None, 0.99, 0, 0)) == wins
 
 
+@pytest.mark.parametrize(("accuracy", "wins"), [(0.01, True), (0.5, False)])
+def test_a_plan_may_leave_the_data_as_often_as_a_nearly_random_log_does(accuracy, wins):
+    scores = Scores(np.add.outer([1, 0, 0], [0.0, 5.0]), np.zeros((3, 2)), np.full((3, 2), 0.3))
+    assert plan_wins(scores, accuracy, Objective(None, 0.99, -5, 0)) == wins
+
+
 def test_images_and_very_long_horizons_are_refused(pole):
     images = np.random.default_rng(0).integers(256, size=(10, 16, 16, 3), dtype=np.uint8)
     with pytest.raises(ValueError, match=r"768 coordinates.*limit of 64.*features"):

@@ -1,0 +1,21 @@
+import numpy  # noqa: F401  # loads BLAS
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from minmax_agent.runtime.threads import serial_blas
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+@pytest.mark.skipif(not blas_threads(), reason="this BLAS has no setting for its threads")
+def test_overlapping_fits_leave_blas_as_they_found_it():
+    with threadpool_limits(2, "blas"):
+        first, second = serial_blas(), serial_blas()
+        first.__enter__()
+        second.__enter__()
+        assert 1 in blas_threads()
+        first.__exit__(None, None, None)
+        second.__exit__(None, None, None)
+        assert blas_threads() == {2}
