@@ -37,10 +37,8 @@ def main() -> None:
     fqe.create_impl((len(centre) + 1,), log["actions"].shape[1])
     rng, size = np.random.default_rng(options.seed), config.batch_size
     for _ in range(options.steps):
-        rows, left = (
-            rng.integers(len(log["states"]), size=size),
-            1 + rng.integers(horizon, size=size),
-        )
+        rows = rng.integers(len(log["states"]), size=size)
+        left = 1 + rng.integers(horizon, size=size)
         minibatch = d3rlpy.dataset.TransitionMiniBatch(
             observations=timed(log["states"][rows], left),
             actions=log["actions"][rows],

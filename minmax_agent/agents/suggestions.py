@@ -68,10 +68,8 @@ def _box(problem: Problem, allowed: tuple[ArrayLike, ArrayLike] | None) -> Float
     labelled = np.flatnonzero(batch.discrete_coordinates)
     box[:, labelled] = np.ceil(box[0, labelled]), np.floor(box[1, labelled])
     if batch.continuous:  # so that the cast to the actions' dtype keeps them inside
-        given, cast = (
-            box[:, width:],
-            box[:, width:].astype(np.result_type(batch.to_actions(box[:, width:]))),
-        )
+        given = box[:, width:]
+        cast = box[:, width:].astype(np.result_type(batch.to_actions(box[:, width:])))
         outside = np.array([cast[0] < given[0], cast[1] > given[1]])
         box[:, width:] = np.where(outside, np.nextafter(cast, cast[::-1]), cast)
     if (box[0] > box[1]).any() or np.isposinf(box[0]).any() or np.isneginf(box[1]).any():

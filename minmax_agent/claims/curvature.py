@@ -258,6 +258,11 @@ class Samples:
         return trees
 
 
+def symmetric(curvature: ArrayLike) -> Floats:
+    """Mixed derivatives commute, so the smaller of two mirrored bounds holds for both."""
+    return np.asarray(np.minimum(curvature, np.swapaxes(curvature, -1, -2)))
+
+
 def _least_solution(direct: Floats, leak: Floats) -> Floats:
     """A bound on every finite e ≥ 0 with e ≤ direct + leak·e, or `UNKNOWN` where there is none."""
     identity, direct = np.eye(leak.shape[-1]), direct + 1 / UNKNOWN

@@ -20,7 +20,7 @@ from minmax_agent.data.grouping import evenly, sample
 from minmax_agent.errors import OptionError
 
 _FEW = 100  # rows of one action, up to which every one is tested
-_SUSPECTS = 8  # rows tested for each of the three reasons
+_TESTED = 8  # rows tested for each of the three reasons
 _FITTED = 600  # rows of the polynomial
 _SCREENED = 2_000  # rows at which its second derivatives are compared with the claim
 _NEIGHBOURS = 4_096  # rows offered to a test in a batch of many times as many
@@ -53,7 +53,7 @@ class _Function(NamedTuple):
         own, lipschitz = self.on(slice(None)), self.premises.lipschitz
         points, many = own.inputs, len(own.inputs) > 6 * _NEIGHBOURS
         if len(points) > _FEW and not lipschitz.check_all_pairs:
-            points = points[_suspects(own)]
+            points = points[_rows_to_test(own)]
             self.premises.checked_all_pairs = False
         neighbours = _NEIGHBOURS if many and not lipschitz.check_all_pairs else None
         for point in points[own.enclose(points, neighbours).refuted[:, 0]][:1]:
@@ -119,12 +119,12 @@ def _screen(samples: Samples, rows: Ints) -> tuple[Floats, Floats]:
     return values - fit.values(inputs), np.abs(fit.derivatives(inputs[rows])[1])
 
 
-def _suspects(samples: Samples) -> Ints:
+def _rows_to_test(samples: Samples) -> Ints:
     rows = np.arange(len(samples.inputs))
     screened, spans = sample(rows, _SCREENED), np.ptp(samples.inputs, axis=0)
     residuals, bends = _screen(samples, screened)
     excess = ((bends - samples.curvature[0]) * spans * spans[:, None]).max(axis=(1, 2))
     # Spread over the worst twentieth, since the very worst lie at the edge, with rows on one side.
-    bent = evenly(screened[np.argsort(-excess)[: len(screened) // 20]], _SUSPECTS)
-    missed = np.argpartition(-np.abs(residuals), _SUSPECTS)[:_SUSPECTS]
-    return np.concatenate([missed, bent, evenly(rows, _SUSPECTS)])
+    bent = evenly(screened[np.argsort(-excess)[: len(screened) // 20]], _TESTED)
+    missed = np.argpartition(-np.abs(residuals), _TESTED)[:_TESTED]
+    return np.concatenate([missed, bent, evenly(rows, _TESTED)])

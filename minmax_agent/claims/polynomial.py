@@ -140,10 +140,8 @@ def _grow(table: Floats, values: Floats, floor: float) -> Ints:
         entering = np.linalg.qr(entering.T)[0].T
         explained = entering @ residuals
         basis, residuals = np.vstack([basis, entering]), residuals - explained @ entering
-        degrees, weights = (
-            np.vstack([degrees, offered[best[chosen]]]),
-            np.append(weights, explained),
-        )
+        degrees = np.vstack([degrees, offered[best[chosen]]])
+        weights = np.append(weights, explained)
         if residuals @ residuals <= count * floor**2:
             break
         offered = _successors(degrees, np.abs(weights))

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from minmax_agent.arguments import FLOAT32
 from minmax_agent.arrays import Array, Floats
-from minmax_agent.claims.curvature import UNKNOWN, Enclosure, Samples
+from minmax_agent.claims.curvature import UNKNOWN, Enclosure, Samples, symmetric
 from minmax_agent.claims.declared import Claims
 from minmax_agent.data.batch import Batch
 
-_SINGLE = float(np.finfo(np.float32).eps)
 _NEIGHBOURS = 1_024  # rows offered to an enclosure: more cost time, and are seldom chosen
 
 
@@ -30,15 +30,12 @@ class SmoothSystem:
     def __init__(
         self, batch: Batch, claims: Claims, factor: float = 1.0, precision: float = 0.0
     ) -> None:
-        self.precision = max(precision, _SINGLE)
+        self.precision = max(precision, FLOAT32)
         self.claims, self.continuous, self.width = claims, batch.continuous, batch.width
         bends = np.concatenate([np.array(claims.curvature), [np.array(claims.reward_curvature)]])
-        # Mixed derivatives commute, so the smaller of two mirrored bounds holds for both.
-        self.curvature = factor * np.minimum(bends, bends.swapaxes(1, 2))
-        self.holds_in, self.continues_in = (
-            self._box(claims.holds_in),
-            self._box(claims.continues_in),
-        )
+        self.curvature = factor * symmetric(bends)
+        self.holds_in = self._box(claims.holds_in)
+        self.continues_in = self._box(claims.continues_in)
         self.action_box, self.action_error = _action_limits(batch)
 
         outputs = np.column_stack([batch.next_observations, batch.rewards]).astype(np.float64)
@@ -116,10 +113,8 @@ class SmoothSystem:
 def _action_limits(batch: Batch) -> tuple[Floats, Floats]:
     if not batch.continuous:
         return np.zeros((2, 0)), np.zeros(0)
-    box, dtype = (
-        np.array(batch.action_bounds),
-        np.dtype(getattr(batch.action_space, "dtype", float)),
-    )
+    box = np.array(batch.action_bounds)
+    dtype = np.dtype(getattr(batch.action_space, "dtype", float))
     if dtype.kind != "f":
         return box, np.ones(box.shape[1])
-    return box, max(_SINGLE, float(np.finfo(dtype).eps)) * np.abs(box).max(axis=0)
+    return box, max(FLOAT32, float(np.finfo(dtype).eps)) * np.abs(box).max(axis=0)

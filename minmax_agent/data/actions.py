@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minmax_agent.arguments import as_numbers, check_finite
+from minmax_agent.arguments import FLOAT32, as_numbers, check_finite
 from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.data import spaces
 from minmax_agent.data.labels import MAX_ACTIONS, as_labels, join_labels, looks_continuous
-from minmax_agent.data.rounding import SINGLE
 from minmax_agent.data.spaces import Space
 
 
@@ -59,7 +58,7 @@ def action_rows(
     if boxed and slack is None:
         return rows
     # A float32 bound of 0.1 and a float64 action of 0.1 differ.
-    margin = np.asarray(slack) + SINGLE * np.abs(rows) if boxed else 0
+    margin = np.asarray(slack) + FLOAT32 * np.abs(rows) if boxed else 0
     outside = (rows < low - margin) | (rows > high + margin)
     for row in np.flatnonzero((outside if boxed else outside | (rows % 1 != 0)).any(axis=1))[:1]:
         raise ValueError(

@@ -53,10 +53,8 @@ def missed_ends(action: ActionRows, unmarked: Flags, starts: KDTree, held: Flags
     moves = moves if held.all() else moves * ~held
     first, second = np.triu_indices(states.shape[1] * (states.shape[1] <= _QUADRATIC_WIDTH))
     terms = [np.ones((len(rows), 1)), states, states[:, first] * states[:, second]]
-    design, lengths = (
-        np.hstack(terms[: 2 + (len(rows) > 10 * len(first))]),
-        np.linalg.norm(moves, axis=1),
-    )
+    design = np.hstack(terms[: 2 + (len(rows) > 10 * len(first))])
+    lengths = np.linalg.norm(moves, axis=1)
     if len(rows) <= 2 * design.shape[1]:
         return action.rows[:0]
     misses = lengths

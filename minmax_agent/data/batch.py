@@ -427,6 +427,16 @@ class Batch:
         """(n,) each action's place in `labels`."""
         return self._finite_actions()[1]
 
+    @property
+    def choices(self) -> Array:
+        """The actions as `to_actions` takes them: places in `labels`, or points of the `Box`."""
+        return self.actions if self.continuous else self.action_indices
+
+    @property
+    def action_groups(self) -> Ints:
+        """(n,) `action_indices`, or 0 for all the actions of a `Box`."""
+        return np.zeros(len(self), dtype=np.int64) if self.continuous else self.action_indices
+
     def _finite_actions(self) -> tuple[Array, Ints]:
         if self._indexed is None:
             raise ValueError(

@@ -4,7 +4,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Floats, Ints
+from minmax_agent.arrays import Array, Flags, Floats, Ints
+
+
+def ages(firsts: Flags) -> Ints:
+    """Each row's place in its run, from 0, given flags of the rows that open a run."""
+    rows = np.arange(len(firsts))
+    return np.asarray(rows - np.maximum.accumulate(np.where(firsts, rows, 0)))
 
 
 def by_action(actions: Ints) -> Iterator[tuple[int, Ints]]:
@@ -43,8 +49,9 @@ def evenly(rows: Ints, most: int) -> Ints:
 
 
 def group_sums(groups: Ints, values: Array) -> Floats:
-    """The sum of the values in each group, for groups numbered from 0."""
-    return np.asarray(np.bincount(groups, values), dtype=np.float64)
+    """(m, ...) the sums of (n, ...) values in each group, for groups numbered from 0."""
+    columns = [np.bincount(groups, column) for column in values.reshape(len(groups), -1).T]
+    return np.stack(columns, axis=1, dtype=np.float64).reshape(-1, *values.shape[1:])
 
 
 def sample(rows: Array, most: int) -> Array:

@@ -115,10 +115,8 @@ def inspect_batch(batch: Batch, least_constants: Constants) -> Inspection:
     inputs = np.hstack([raw, batch.actions]) if batch.continuous else raw
     centre, spread = inputs.mean(axis=0), inputs.std(axis=0)
     unit, own = np.where(spread > 0, spread, 1), slice(batch.width)
-    scaled, following = (
-        (inputs - centre) / unit,
-        (batch.next_observations - centre[own]) / unit[own],
-    )
+    scaled = (inputs - centre) / unit
+    following = (batch.next_observations - centre[own]) / unit[own]
     moves = short_moves(batch) / unit[own]
     held = 10 * np.count_nonzero(moves, axis=0) < len(moves)
     starts = KDTree(scaled[sample(np.flatnonzero(batch.episode_starts), _STARTS), own])
@@ -128,7 +126,7 @@ def inspect_batch(batch: Batch, least_constants: Constants) -> Inspection:
     rounding = 2 * np.array(errors) + batch.precision[0] * np.abs(raw).max(axis=0)
     blur = max(_RESOLUTION, float(np.linalg.norm(rounding / unit[own] * (spread[own] > 0))))
 
-    groups = np.zeros(len(batch), dtype=np.int64) if batch.continuous else batch.action_indices
+    groups = batch.action_groups
     actions, pairs, missed = [], [], []
     for index, rows in track(by_action(groups), "Inspecting", groups.max() + 1):
         action = ActionRows(rows, scaled[rows], moves[rows], following[rows])

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from minmax_agent.arguments import FLOAT32
 from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data import grouping
 
@@ -11,7 +12,6 @@ _SAMPLE = 400  # values that show a column's finest format
 _TESTED = 4_000  # values among which a coarser format is sought, at each number of decimals
 _BLOCK = 2**15  # values that stay in the processor's cache
 _SIGNIFICANT = 5.9  # standard deviations
-SINGLE = float(np.finfo(np.float32).eps)
 _HALF = float(np.finfo(np.float16).eps)
 _SINGLE_DIGITS = range(6, 10)  # how many it takes to print a float32
 _FULL_DIGITS = 15  # from here on, a float64 is printed in full
@@ -46,7 +46,7 @@ def column_rounding(column: Array, printed: float | None = None) -> tuple[float,
         return 0.0, precision
     digits, exponents = _digits(sample)
     if not precision and _was_single(sample.astype(np.float64), digits):
-        precision = SINGLE
+        precision = FLOAT32
         if digits.max() > _SINGLE_DIGITS[-1]:
             digits, exponents = _digits(sample := sample.astype(np.float32))
     full = min(_FULL_DIGITS, np.finfo(sample.dtype).precision + 2)

@@ -79,10 +79,8 @@ def _fill(table: LeafTable, start: int, stop: int) -> None:
                     y = lanes.spread_from(queries, partner * width + j)
                     one = lanes.add_square(one, lanes.subtract(points, x))
                     other = lanes.add_square(other, lanes.subtract(points, y))
-                entries[q, leaf], entries[partner, leaf] = (
-                    lanes.smallest(one),
-                    lanes.smallest(other),
-                )
+                entries[q, leaf] = lanes.smallest(one)
+                entries[partner, leaf] = lanes.smallest(other)
     for q in range(start, stop):
         row, home, least = entries[q], 0, np.inf
         for leaf in range(len(leaves)):

@@ -2,10 +2,8 @@
 
 from functools import cached_property
 
-import numpy as np
-
-from minmax_agent.arrays import Array, Floats, Ints
-from minmax_agent.geometry.envelope import STEEP, Cones, envelope, raise_cones
+from minmax_agent.arrays import Floats, Ints
+from minmax_agent.geometry.envelope import STEEP, Cones, envelope
 from minmax_agent.geometry.leaf_table import (
     LeafTable,
     build_leaf_table,
@@ -47,19 +45,6 @@ class Sweep:
                 return highest_on_line(tree.points[:, 0], cones.heights, slope, self._queries[:, 0])
             return highest_for_packets(cones, slope, self._packets, count)
         return envelope(cones, slope, self._queries)
-
-    def chain(
-        self, tree: Tree, slopes: Floats, gain: float, heights: Floats, winners: Array
-    ) -> None:
-        """Add gain × E over each row of `heights` to the next row. Query k belongs to cone k.
-
-        `heights` is (s + 1, n), `winners` (s, n) is filled, and `slopes` is (s,).
-        """
-        for row, slope in enumerate(slopes.tolist()):
-            values, winners[row] = self.over(raise_cones(tree, heights[row]), slope)
-            if gain:
-                with np.errstate(over="ignore"):
-                    heights[row + 1] += gain * values
 
     def _table_for(self, tree: Tree) -> LeafTable | None:
         """The leaf table, if it suits this sweep."""

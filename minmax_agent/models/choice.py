@@ -107,10 +107,7 @@ def _ordered(logged: Transitions) -> bool:
     """
     firsts, pairs = distinct(np.column_stack([logged.actions, logged.points]))
     targets = np.column_stack([np.ones(len(pairs)), _targets(logged), logged.arrivals])
-    sums, totals = (
-        np.column_stack([group_sums(groups, column) for column in targets.T])
-        for groups in (pairs, logged.actions)
-    )
+    sums, totals = group_sums(pairs, targets), group_sums(logged.actions, targets)
     adjacent = (np.diff(logged.actions[firsts]) == 0)[:, None]
     around = np.zeros_like(sums)
     around[1:] += adjacent * sums[:-1]

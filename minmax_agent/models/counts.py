@@ -50,8 +50,7 @@ class Counts:
             return group_sums(owners, weights * values) / group_sums(owners, weights)
 
         going = counts * (1 - ends) + 1e-12
-        arrivals = np.column_stack([mean(column, going) for column in arrivals.T])
-        return arrivals, mean(rewards, counts), mean(ends, counts)
+        return mean(arrivals, going[:, None]), mean(rewards, counts), mean(ends, counts)
 
     def _pairs(self, states: Floats, actions: Array) -> Ints:
         """(n,) each row's logged pair, or −1."""

@@ -160,7 +160,7 @@ def fit_ensemble(
     points, features, rewards, arrivals, ended = transitions
     inputs, held_out = _inputs(points, features), np.broadcast_to(held_out, (members, len(points)))
     moves = np.where(ended[:, None], 0, arrivals - points).clip(-_WILDEST, _WILDEST)
-    known = ~ended | ended.all()
+    known = transitions.known
     dynamics = regressor(recipes[0], inputs[known], moves[known], held_out[:, known])
 
     # The expected arrival stands for the logged one, which is often missing after an end.

@@ -72,7 +72,7 @@ class FittedModel:
     @cached_property
     def support(self) -> Support:
         """For `Box` actions, that of the states alone."""
-        actions = np.zeros_like(self.rows) if self.batch.continuous else self.logged.actions
+        actions = self.batch.action_groups[self.rows]
         return Support(self.logged.points, actions, self.action_count, self.kind == "counts")
 
     @cached_property

@@ -3,6 +3,7 @@
 import numpy as np
 
 from minmax_agent.arrays import Flags, Ints
+from minmax_agent.data.grouping import ages
 
 FOLDS = 4
 
@@ -14,12 +15,11 @@ def episode_folds(episode_starts: Flags, count: int, rng: np.random.Generator) -
 
     An episode too long for that is cut into pieces.
     """
-    rows = np.arange(len(episode_starts))
-    ages = rows - np.maximum.accumulate(np.where(episode_starts, rows, 0))
-    pieces = np.cumsum(ages % max(len(rows) // (_PIECES * count), 1) == 0) - 1
+    rows = len(episode_starts)
+    pieces = np.cumsum(ages(episode_starts) % max(rows // (_PIECES * count), 1) == 0) - 1
     sizes = np.bincount(pieces)
     order = rng.permutation(len(sizes))
     middles = np.empty(len(sizes))
     middles[order] = np.cumsum(sizes[order]) - sizes[order] / 2
-    folds: Ints = (middles * count / len(rows)).astype(np.int64)[pieces]
+    folds: Ints = (middles * count / rows).astype(np.int64)[pieces]
     return folds

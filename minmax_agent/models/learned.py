@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from minmax_agent.arrays import Array, Flags, Floats, Ints
+from minmax_agent.arrays import Array, Floats, Ints
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.models.ensemble import Ensemble, Prediction
@@ -62,7 +62,7 @@ class LearnedModel:
         expected = self.moments(logged.points, logged.actions)
         self.noisy_sensors = noisy_sensors(logged, expected.arrivals)
         self._learn_errors(logged, expected)
-        points, _, _, arrivals, _ = logged.take(_known(logged))
+        points, _, _, arrivals, _ = logged.take(logged.known)
         self._kept = np.where(self.noisy_sensors, _SENSOR_SHARE, 1)
         noise, usual = _DROWNED * np.median(expected.spreads, axis=0), ensemble.usual_disagreement
         width = 2 * np.linalg.norm(expected.spreads, axis=1).mean() / support.spacing
@@ -81,7 +81,7 @@ class LearnedModel:
         )
 
     def _learn_errors(self, logged: Transitions, expected: Expectation) -> None:
-        known, keys = _known(logged), _keys(logged.points, logged.actions)
+        known, keys = logged.known, _keys(logged.points, logged.actions)
         surprises = logged.arrivals - expected.arrivals
         self._errors = (surprises / expected.spreads)[known]
         self._noise = Neighbourhoods(keys[known], self._errors, _LENDERS)
@@ -90,7 +90,7 @@ class LearnedModel:
         self._index_errors(logged, logged.rewards - expected.rewards - surprises @ self._slopes)
 
     def _index_errors(self, logged: Transitions, reward_errors: Floats) -> None:
-        keys, known = _keys(logged.points, logged.actions), _known(logged)
+        keys, known = _keys(logged.points, logged.actions), logged.known
         self._reward_errors, self._all_rows = reward_errors, build_tree(keys)
         self._tree = self._all_rows if known.all() else build_tree(keys[known])
 
@@ -173,11 +173,6 @@ class LearnedModel:
             if len(values):
                 column[:] = values[np.searchsorted((values[1:] + values[:-1]) / 2, column)]
         return held
-
-
-def _known(logged: Transitions) -> Flags:
-    """(n,) the rows whose arrivals were logged, or all if there are none."""
-    return np.asarray(~logged.ended | logged.ended.all())
 
 
 def _slopes(surprises: Floats, errors: Floats) -> Floats:

@@ -12,7 +12,7 @@ from minmax_agent.data.grouping import distinct, group_sums
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import build_tree
 
-_APART = 1e3  # a distance between finitely many actions that no two points have
+APART = 1e3  # a distance between finitely many actions that no two points have
 
 
 class Neighbourhoods:
@@ -27,7 +27,7 @@ class Neighbourhoods:
         self._tree, self._size = build_tree(keys[firsts]), size
         self._counts = np.bincount(places)
         self._firsts = np.cumsum(self._counts) - self._counts
-        self._sums = np.column_stack([group_sums(places, column) for column in values.T])
+        self._sums = group_sums(places, values)
         self._scores = self._sums.sum(axis=1) / self._counts
         self._values = values[np.lexsort([values.sum(axis=1), places])]
 
@@ -55,4 +55,4 @@ class Neighbourhoods:
 
 def pair_keys(points: Floats, actions: Array) -> Floats:
     """Keys that keep (n,) action indices apart, or that hold (n, a) features of `Box` actions."""
-    return np.column_stack([points, _APART * actions if actions.ndim == 1 else actions])
+    return np.column_stack([points, APART * actions if actions.ndim == 1 else actions])

@@ -65,10 +65,8 @@ def rotated(moments: tuple[Moments, ...]) -> tuple[Moments, ...]:
             for product in old.products
         )
         into, back = left.mT @ np.asarray(old.bases[0]), np.asarray(old.bases[1]).mT @ right
-        mean, square = (
-            into @ np.asarray(old.mean) @ back,
-            into**2 @ np.asarray(old.square) @ back**2,
-        )
+        mean = into @ np.asarray(old.mean) @ back
+        square = into**2 @ np.asarray(old.square) @ back**2
         return Moments((left, right), old.products, mean, square)
 
     return tuple(map(rotate, moments))

@@ -26,6 +26,11 @@ class Transitions(NamedTuple):
     arrivals: Floats  # (n, d) the next points; the point itself where the episode terminated
     ended: Flags  # (n,)
 
+    @property
+    def known(self) -> Flags:
+        """(n,) the rows whose arrivals were logged, or all if there are none."""
+        return np.asarray(~self.ended | self.ended.all())
+
     def take(self, rows: Flags | Ints) -> "Transitions":
         return Transitions._make([field[rows] for field in self])
 
@@ -65,8 +70,7 @@ class Units(NamedTuple):
         # Logs often lack the state after an end, or hold the next episode's start there.
         arrivals = np.where(ended[:, None], points, self.points(batch.next_observations))
         rewards = self.rewards(batch.rewards)
-        actions = batch.actions if batch.continuous else batch.action_indices
-        return Transitions(points, actions, rewards, arrivals, ended)
+        return Transitions(points, batch.choices, rewards, arrivals, ended)
 
 
 def is_discrete(batch: Batch) -> bool:

@@ -30,8 +30,6 @@ from minmax_agent.planning.protocol import ClosedLoop, Floors, Problem, stored
 from minmax_agent.runtime.memory import require_memory
 from minmax_agent.runtime.progress import track
 
-_SWEPT_AT_ONCE = 100_000  # queries between two looks at the progress, and at Ctrl-C
-
 _LONGEST = 2000  # steps of the roll-out that estimates an endless return
 
 
@@ -77,12 +75,11 @@ class Cgrl(OpenLoop):
         planner = cls(problem, transitions, heights, successors)
         slopes, margins = planner._stages
         np.subtract(transitions.rewards, margins[:, None], out=heights)
-        sweep, step = transitions.next_states(), max(_SWEPT_AT_ONCE // count, 1)
-        for a in track(range(0, horizon - 1, step), "Fitting CGRL"):
-            b = min(a + step, horizon - 1)
-            sweep.chain(
-                transitions.tree, slopes[a:b], problem.gamma, heights[a : b + 1], successors[a:b]
-            )
+        sweep = transitions.next_states()
+        for row, slope in enumerate(track(slopes[:-1].tolist(), "Fitting CGRL")):
+            later, successors[row] = sweep.over(raise_cones(transitions.tree, heights[row]), slope)
+            with np.errstate(over="ignore"):
+                heights[row + 1] += problem.gamma * later if problem.gamma else 0.0
         return planner
 
     def arrays(self) -> dict[str, Array]:

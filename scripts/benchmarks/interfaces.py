@@ -88,10 +88,8 @@ def saving(agents: dict[str, Any]) -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "agent.npz")
         for name in ("cgrl", "feedback", "local-model", "fqi"):
-            save, load = (
-                seconds(partial(agents[name].save, path)),
-                seconds(partial(load_agent, path)),
-            )
+            save = seconds(partial(agents[name].save, path))
+            load = seconds(partial(load_agent, path))
             yield name, path.stat().st_size / 1e6, 1e3 * save, 1e3 * load
 
 

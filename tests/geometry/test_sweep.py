@@ -80,20 +80,6 @@ def test_a_sweep_is_exact_from_tree_to_tree(asked, width, slope, repeated, coars
         assert_exact(sweep.over(raise_cones(tree, heights), slope), tree, heights, slope, queries)
 
 
-@pytest.mark.parametrize("gain", [0.0, 0.9])
-@pytest.mark.parametrize("count", [1, 200, 1500])
-def test_a_chain_feeds_each_sweep_to_the_next(count, gain):
-    rng = np.random.default_rng(count)
-    tree, queries = build_tree(rng.random((count, 2))), rng.random((count, 2))
-    slopes, rises = np.array([0.5, 3.0, 9.0]), rng.normal(size=(4, count))
-    heights, winners = rises.copy(), np.empty((3, count), dtype=np.int32)
-    Sweep(queries, repeated=True).chain(tree, slopes, gain, heights, winners)
-    for row, slope in enumerate(slopes):
-        dense = heights[row] - slope * distances(queries, tree.points)
-        np.testing.assert_allclose(heights[row + 1], rises[row + 1] + gain * dense.max(axis=1))
-        assert np.array_equal(winners[row], dense.argmax(axis=1))
-
-
 def test_others_finds_each_points_nearest_other_point():
     tree = build_tree(np.random.default_rng(1).random((300, 3)))
     flat, packets = raise_cones(tree, np.zeros(300)), pack(tree.points, np.arange(300))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from minmax_agent.arrays import Floats, Ints
-from minmax_agent.claims.curvature import ROUNDING, UNKNOWN, Enclosure, Samples
+from minmax_agent.claims.curvature import ROUNDING, UNKNOWN, Enclosure, Samples, symmetric
 from minmax_agent.claims.noise.means import Means
 from minmax_agent.claims.premises import Premises
 from minmax_agent.claims.step import StepLimits
@@ -72,7 +72,7 @@ def dynamics_patches(
     errors = step.dynamics.state_error * scale
     slopes = None if step.slopes is None else (np.eye(len(scale)), step.slopes)
     logged = group.states[known] * scale, group.next_states[known] * scale
-    samples = Samples(*logged, _symmetric(claim), errors, errors + step.noise, slopes)
+    samples = Samples(*logged, symmetric(claim), errors, errors + step.noise, slopes)
     return _unrefuted(Patches(grid, samples, means), "curvature", premises, action)
 
 
@@ -83,15 +83,8 @@ def reward_patches(premises: Premises, action: int, grid: Grid, step: StepLimits
         return None
     logged = group.states * premises.scale, group.rewards[:, None]
     errors = step.reward.state_error * premises.scale, step.reward.error
-    samples = Samples(*logged, _symmetric([claim]), *errors)
+    samples = Samples(*logged, symmetric([claim]), *errors)
     return _unrefuted(Patches(grid, samples), "reward_curvature", premises, action)
-
-
-def _symmetric(claim: object) -> Floats:
-    """Mixed derivatives commute, so the smaller of two mirrored bounds holds for both."""
-    bends = np.array(claim)
-    least: Floats = np.minimum(bends, bends.swapaxes(1, 2))
-    return least
 
 
 def _unrefuted(patches: Patches, claim: str, premises: Premises, action: int) -> Patches:

@@ -84,10 +84,8 @@ def cell_steps(
             steps.nearest[some, column] = found.nearest
             if steps.smoothing:
                 means, widening = steps.smoothing.means, steps.smoothing.widening
-                flags, boxes = (
-                    np.array(STAYS),
-                    _boxes(means, found.low - widening, found.high + widening),
-                )
+                flags = np.array(STAYS)
+                boxes = _boxes(means, found.low - widening, found.high + widening)
             else:
                 means, errors = grid, step.observation_error * premises.scale
                 flags, boxes = _landing(premises, grid, found.low, found.high, errors)

@@ -82,16 +82,15 @@ def _groups(batch: Batch, inputs: int) -> list[Ints]:
             f"The batch has {inputs} coordinates of state and action, and claims are estimated "
             f"for at most {MOST_INPUTS}; keep fewer columns, or declare the claims."
         )
-    kinds = np.zeros(len(batch), dtype=np.int64) if batch.continuous else batch.action_indices
     # Repeats of a row say nothing new, and would not be held out with it.
     table = np.column_stack([batch.observations, batch.next_observations, batch.rewards])
-    table = np.column_stack([table, batch.actions if batch.continuous else kinds])
+    table = np.column_stack([table, batch.choices])
     mixer = np.random.default_rng(0).integers(2**62, size=table.shape[1]) | 1
     bits = table.astype(np.float64).view(np.int64)
     fresh = np.zeros(len(batch), dtype=bool)
     fresh[np.unique((bits ^ (bits >> 32)) @ mixer, return_index=True)[1]] = True
     groups, whole = [], ~np.isnan(batch.next_observations.sum(axis=1, dtype=np.float64))
-    for action, rows in by_action(kinds):
+    for action, rows in by_action(batch.action_groups):
         rows = rows[fresh[rows]]
         if (count := whole[rows].sum()) < (needed := 10 * (inputs + 1)):
             owner = "" if batch.continuous else f" of the action {batch.labels.tolist()[action]!r}"

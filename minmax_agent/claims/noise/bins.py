@@ -12,9 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from minmax_agent.arrays import Floats, Ints
+from minmax_agent.claims.curvature import symmetric
 from minmax_agent.claims.noise.radii import deviations
 from minmax_agent.claims.premises import Premises
 from minmax_agent.claims.step import PADDED
+from minmax_agent.data.grouping import group_sums
 
 LEVELS = 2.0 ** np.arange(-5, 7)  # about what a claim allows across a bin, over the deviation
 SHIFTS = 16
@@ -34,7 +36,7 @@ class Bins(NamedTuple):
 
     def sums(self, terms: Floats) -> Floats:
         """(m, ...) the sums of (n, ...) terms over each bin."""
-        return _sums(self.members, terms)
+        return group_sums(self.members, terms)
 
 
 class Series(NamedTuple):
@@ -76,8 +78,8 @@ class Series(NamedTuple):
             return None
         keys = places @ np.append(1, shape[:-1].cumprod())
         _, index, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        centres = _sums(index, self.states) / counts[:, None]
-        means, offsets = _sums(index, self.values) / counts, self.states - centres[index]
+        centres = group_sums(index, self.states) / counts[:, None]
+        means, offsets = group_sums(index, self.values) / counts, self.states - centres[index]
         residuals = self.values - means[index]
         return Bins(index, counts, centres, means, offsets, residuals, self._allowed(offsets))
 
@@ -107,13 +109,7 @@ def noisy_series(premises: Premises, action: int, coordinate: int) -> Iterator[S
     if step.slopes is not None:
         found["slopes"] = nexts - states[:, coordinate], step.slopes[coordinate]
     if claims.curvature is not None:
-        bends = np.array(claims.curvature[coordinate])
-        found["curvature"] = nexts, np.minimum(bends, bends.T)
+        found["curvature"] = nexts, symmetric(claims.curvature[coordinate])
     rest = greatest, step.dynamics.state_error * scale, scale
     for claim, (values, rates) in found.items():
         yield Series(claim, action, coordinate, rows, states, values, rates, *rest)
-
-
-def _sums(index: Ints, terms: Floats) -> Floats:
-    columns = [np.bincount(index, column) for column in terms.reshape(len(index), -1).T]
-    return np.stack(columns, axis=1, dtype=np.float64).reshape(-1, *terms.shape[1:])

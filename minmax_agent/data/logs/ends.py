@@ -15,7 +15,14 @@ from minmax_agent.data.grouping import distinct
 from minmax_agent.data.labels import MAX_ACTIONS
 from minmax_agent.data.logs import unused
 from minmax_agent.data.logs.filler import without_filler
-from minmax_agent.data.logs.log import Log, ages, any_per_row, changes, in_time_order, is_whole
+from minmax_agent.data.logs.log import (
+    Log,
+    any_per_row,
+    changes,
+    in_time_order,
+    is_whole,
+    step_numbers,
+)
 from minmax_agent.data.logs.options import ReadOptions
 from minmax_agent.data.logs.previous import own_actions
 from minmax_agent.data.logs.steps import check_complete, counted_ages, step_breaks
@@ -207,7 +214,7 @@ def _settle(
 def _at_limit(log: Log, breaks: _Breaks, limit: int, logged_next: Array | None) -> Flags:
     """Which steps reach the time limit, which also cuts runs that nothing else divides."""
     age: Array | None = counted_ages(log, limit)
-    age = ages(breaks.closes | breaks.stops) if age is None else age
+    age = step_numbers(breaks.closes | breaks.stops) if age is None else age
     marked = any(marks is not None for marks in (log.episodes, log.starts, log.truncated))
     if (marked or logged_next is not None) and age.max() > limit:
         raise OptionError(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Floats, Ints
+from minmax_agent.data import grouping
 from minmax_agent.data.words import Words
 
 FEW = 20  # rows, below which a coincidence is no evidence
@@ -169,10 +170,9 @@ def changes(keys: Array | None, count: int) -> Flags:
     return np.append(keys[1:] != keys[:-1], True)
 
 
-def ages(lasts: Flags) -> Ints:
+def step_numbers(lasts: Flags) -> Ints:
     """Each row's place in its run, from 1, where `lasts` flags the last row of each run."""
-    rows = np.arange(len(lasts))
-    return np.asarray(rows - np.maximum.accumulate(np.where(np.roll(lasts, 1), rows, 0)) + 1)
+    return grouping.ages(np.roll(lasts, 1)) + 1
 
 
 def is_whole(values: Array) -> bool:

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
+from minmax_agent.arguments import FLOAT32
 from minmax_agent.arrays import Array, Flags, Ints
 from minmax_agent.data import spaces
 from minmax_agent.data.logs.log import Log
-from minmax_agent.data.rounding import SINGLE
 
 # `VecNormalize` rounds a final observation to float32 once or twice, and the buffer cannot tell.
-_PRECISION = 2 * SINGLE
+_PRECISION = 2 * FLOAT32
 
 
 def replay_log(source: Any) -> Log:

@@ -28,11 +28,9 @@ def table_errors(table: Table, read: dict[str, dict[int, Array]], exact: bool) -
         ]
         return np.array(found or [(0.0, 0.0)]).T
 
-    states, rewards, actions = (
-        np.maximum(*map(of, ("observations", "next_observations"))),
-        of("rewards"),
-        of("actions"),
-    )
+    states = np.maximum(*map(of, ("observations", "next_observations")))
+    rewards = of("rewards")
+    actions = of("actions")
     # Beside a state of 0.372, a 1.000 was rounded too, and is whole only by chance.
     units = 2 * states[0][states[0] > 0]
     for role, errors in (("observations", states[0]), ("rewards", rewards[0])):

@@ -15,7 +15,7 @@ from minmax_agent.data.logs import cells
 from minmax_agent.data.logs.columns import (
     is_switched_off,
 )
-from minmax_agent.data.logs.log import FEW, JUMP, Log, ages, any_per_row
+from minmax_agent.data.logs.log import FEW, JUMP, Log, any_per_row, step_numbers
 from minmax_agent.data.logs.next_states import check_next_states
 from minmax_agent.data.logs.options import ReadOptions
 from minmax_agent.data.logs.tables import HEAD, Table
@@ -138,7 +138,7 @@ def check_terminations(log: Log, ends: Flags | None, terminated: Flags | None) -
 def check_time_limits(log: Log, ends: Flags) -> None:
     """Ask if an unused flag marks one age of the episodes, where the row below would cross it."""
     for name, value, marks in log.possible_marks():
-        age, cuts = ages(ends | marks), np.flatnonzero(marks & ~ends)
+        age, cuts = step_numbers(ends | marks), np.flatnonzero(marks & ~ends)
         at_limit = cuts.size and age[cuts].min() == age.max() > 1
         if at_limit and (cuts.size > 1 or _jumps_at(log, cuts)):
             clue = f"may flag a time limit of {age.max():,} steps"
@@ -220,7 +220,7 @@ def _check_episode_keys(
         )
         if whole is None or (lasts := _key_changes(cells.keys(whole.ravel()))) is None:
             continue
-        explained = ended[lasts] | (ages(ended)[lasts] % (time_limit or len(log)) == 0)
+        explained = ended[lasts] | (step_numbers(ended)[lasts] % (time_limit or len(log)) == 0)
         if not explained.all() and ended[lasts].sum() == ended[:-1].sum():
             raise _question(log, name, "may name the episodes", "episode")
 

@@ -16,8 +16,8 @@ import numpy as np
 
 from minmax_agent.arrays import Array, Flags, Floats, Ints
 from minmax_agent.data.batch import Batch
-from minmax_agent.data.grouping import sample
-from minmax_agent.evaluation.offline.logging_policy import Clone, logged_choices, rows_left
+from minmax_agent.data.grouping import ages, sample
+from minmax_agent.evaluation.offline.logging_policy import Clone, rows_left
 from minmax_agent.evaluation.offline.resampling import Half, Models
 from minmax_agent.evaluation.offline.task import EvaluationTask
 from minmax_agent.models.rollout import in_model, roll_out
@@ -77,13 +77,13 @@ def _replayed(
     task: EvaluationTask, half: Half, clone: Clone, replay: bool
 ) -> tuple[Floats, Floats]:
     """The model's return less the log's in each held-out window, and the window's length."""
-    batch, window, every = task.batch, min(task.steps, _WINDOW), np.arange(len(task.batch))
-    ages = every - np.maximum.accumulate(np.where(batch.episode_starts, every, 0))
-    firsts, lengths = every[(ages % window == 0) & ~half.rows], np.minimum(rows_left(batch), window)
+    batch, window = task.batch, min(task.steps, _WINDOW)
+    firsts = np.flatnonzero((ages(batch.episode_starts) % window == 0) & ~half.rows)
+    lengths = np.minimum(rows_left(batch), window)
     if len(firsts) == 0:
         return np.empty(0), np.empty(0)
     firsts = sample(firsts, int(_REPLAYED / lengths[firsts].mean()))
-    lengths, choices = lengths[firsts], logged_choices(batch)
+    lengths, choices = lengths[firsts], batch.choices
     # A terminated episode earns 0 from then on. After any other, the log does not say.
     known = np.where(batch.terminated[firsts + lengths - 1], window, lengths)
     cloned = clone.actor(firsts, task.seed)
@@ -128,7 +128,7 @@ def _explained_by_history(batch: Batch, models: Models) -> float:
 
 def _history_rows(batch: Batch, models: Models, half: Half) -> tuple[Floats, ...]:
     """For held-out steps: features of the present and of the step before, errors, and moves."""
-    units, choices = models.fitted.units, logged_choices(batch)
+    units, choices = models.fitted.units, batch.choices
     usable: Flags = ~(half.rows | batch.episode_starts | batch.terminated)
     rows = sample(np.flatnonzero(usable), _PAIRS)
 

@@ -16,7 +16,7 @@ from minmax_agent.evaluation.offline.intervals import Estimate
 from minmax_agent.evaluation.offline.logging_policy import logged_returns
 from minmax_agent.evaluation.offline.masks import LoggedMasks
 from minmax_agent.evaluation.offline.monte_carlo import monte_carlo_returns
-from minmax_agent.evaluation.offline.proofs import Proofs, caveats, has_slopes, prove
+from minmax_agent.evaluation.offline.proofs import Proofs, caveats, has_constants, prove
 from minmax_agent.evaluation.offline.resampling import Half
 from minmax_agent.evaluation.offline.results import Estimated, EvaluatedTable, Evaluation, PerStart
 from minmax_agent.evaluation.offline.simulation import Simulation, Simulator
@@ -126,7 +126,7 @@ class Evaluator:
         task = self.task
         if self.lipschitz is None or task.batch.continuous or isinstance(target, SequenceTarget):
             return None
-        if target.remembers or target.samples or not has_slopes(self.lipschitz):
+        if target.remembers or target.samples or not has_constants(self.lipschitz):
             return None
         table = EvaluatedTable(task.horizon, self.lipschitz, task.gamma)
         table.tabulate(task.batch, target.act)

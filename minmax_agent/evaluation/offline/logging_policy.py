@@ -21,7 +21,7 @@ class Clone:
 
     def __init__(self, batch: Batch, units: Units) -> None:
         self._units, self._continuous = units, batch.continuous
-        actions = logged_choices(batch).reshape(len(batch), -1)
+        actions = batch.choices.reshape(len(batch), -1)
         self._actions = Neighbourhoods(units.points(batch.observations), actions, _NEIGHBOURS)
 
     def actor(self, origins: Ints, seed: int) -> Actor:
@@ -31,11 +31,6 @@ class Clone:
             return actions if self._continuous else actions[:, 0]
 
         return act
-
-
-def logged_choices(batch: Batch) -> Array:
-    """The logged actions, as models take them."""
-    return batch.actions if batch.continuous else batch.action_indices
 
 
 def rows_left(batch: Batch) -> Ints:

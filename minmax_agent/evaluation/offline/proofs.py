@@ -57,7 +57,7 @@ def _of_sequences(
 ) -> Proofs:
     """The tightest bounds of the methods that the claims allow."""
     batch, provers = task.batch, list[tuple[str, float | None]]()
-    if not batch.continuous and has_slopes(lipschitz):
+    if not batch.continuous and has_constants(lipschitz):
         provers += [policy.sequence_prover if isinstance(policy, Agent) else ("trust-region", None)]
     if not provers or not (lipschitz.curvature is None or lipschitz.reward_curvature is None):
         provers += [("tube", None)]
@@ -74,7 +74,7 @@ def _of_sequences(
     return Proofs(lower, upper, direct=True)
 
 
-def has_slopes(lipschitz: Lipschitz) -> bool:
+def has_constants(lipschitz: Lipschitz) -> bool:
     return lipschitz.dynamics is not None and lipschitz.reward is not None
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from minmax_agent.arrays import Array, Floats
 from minmax_agent.data.batch import Batch
 from minmax_agent.data.grouping import distinct
-from minmax_agent.evaluation.offline.logging_policy import logged_choices
 from minmax_agent.geometry.neighbours import nearest
 from minmax_agent.geometry.tree import build_tree
 from minmax_agent.models.units import standard_units
@@ -26,7 +25,7 @@ class Repeats:
 
     def __init__(self, batch: Batch) -> None:
         self._units = units = standard_units(batch)
-        keys = np.column_stack([logged_choices(batch), units.points(batch.observations)])
+        keys = np.column_stack([batch.choices, units.points(batch.observations)])
         firsts, pairs = distinct(keys)
         reached = np.where(batch.terminated[:, None], batch.observations, batch.next_observations)
         rewards = units.rewards(batch.rewards)

@@ -71,8 +71,7 @@ class Models:
 
     def _kept(self, rows: Flags) -> Ints:
         """A half borrows one row of each action that it lacks, so that all have the same labels."""
-        batch = self._batch
-        actions = np.zeros(len(batch), int) if batch.continuous else batch.action_indices
+        actions = self._batch.action_groups
         examples = np.unique(actions, return_index=True)[1]
         lacking = np.bincount(actions[rows], minlength=len(examples)) == 0
         return np.union1d(np.flatnonzero(rows), examples[lacking])

@@ -21,11 +21,11 @@ from minmax_agent.models.kriging.regression import (
     fit_regression,
     weighted_sums,
 )
+from minmax_agent.models.neighbourhoods import APART
 
 _ROUNDS = 3
 _TRIALS = 500
 _COUNTS = (4, 32)  # neighbours: few for a sharp edge, many for ends that come by chance
-_APART = 1e3  # a distance between actions that no two states have
 
 
 class Endings(NamedTuple):
@@ -60,7 +60,7 @@ def fit_endings(arrivals: Floats, actions: Ints, shares: Floats, rewards: Floats
     trials = np.concatenate([rows for rows, _ in strata])
     weights = np.concatenate([np.full(len(rows), n / max(len(rows), 1)) for rows, n in strata])
     outcomes = np.column_stack([shares, shares * rewards / (np.abs(rewards).max() or 1)])
-    keys = {gap: _keys(arrivals, actions, metric, gap) for gap in (0.0, _APART)}
+    keys = {gap: _keys(arrivals, actions, metric, gap) for gap in (0.0, APART)}
     trees = {gap: build_tree(keys[gap]) for gap in keys}
 
     def error(choice: tuple[int, float]) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from minmax_agent.arrays import Flags, Floats, Ints
-from minmax_agent.data.grouping import by_action, distinct
+from minmax_agent.data.grouping import by_action, distinct, group_sums
 from minmax_agent.models.kriging.endings import Endings, fit_endings
 from minmax_agent.models.kriging.regression import Regression, fit_regression
 from minmax_agent.models.kriging.walls import find_walls
@@ -89,6 +89,5 @@ def _free_moves(points: Floats, actions: Ints, moves: Floats, hit: Flags, free: 
 
 def _means(values: Floats, groups: Ints, chosen: Flags) -> Floats:
     """The mean of each group's chosen rows, or 0 where it has none."""
-    sums = np.column_stack([np.bincount(groups, column * chosen) for column in values.T])
-    means: Floats = sums / np.maximum(np.bincount(groups, chosen), 1)[:, None]
-    return means
+    counts = np.maximum(group_sums(groups, chosen), 1)
+    return np.asarray(group_sums(groups, values * chosen[:, None]) / counts[:, None])

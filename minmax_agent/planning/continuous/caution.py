@@ -81,7 +81,7 @@ class CautiousModel(NamedTuple):
 
 def cautious_model(ensemble: Ensemble, behaviour: Actor, logged: Transitions) -> CautiousModel:
     """With equal shares for all members. The `actions` are scaled to ±1."""
-    rows = sample(np.flatnonzero(~logged.ended | logged.ended.all()), _ROWS)
+    rows = sample(np.flatnonzero(logged.known), _ROWS)
     points, actions, _, arrivals, _ = logged.take(np.resize(rows, _ROWS))
     each, spreads = ensemble.move(points, actions)
     errors, moves = arrivals - each.mean(axis=0), arrivals - points

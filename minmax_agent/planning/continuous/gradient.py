@@ -94,10 +94,8 @@ def climb(
 ) -> Actor:
     """Improve an actor of one member, from logged `points`, of which `openings` start episodes."""
     rng, horizon = np.random.default_rng(seed), objective.horizon
-    count, corners = (
-        reach.rollouts,
-        model.corners + reach.leeway * np.array([[-1], [1]], np.float32),
-    )
+    count = reach.rollouts
+    corners = model.corners + reach.leeway * np.array([[-1], [1]], np.float32)
     model = model._replace(tolerances=model.tolerances / reach.wariness, corners=corners)
 
     def starts(*shape: int) -> _States:

@@ -45,8 +45,7 @@ class Coverage:
     def __init__(self, problem: Problem) -> None:
         claims = problem.lipschitz
         self.batch = batch = problem.premises().batch if claims else problem.batch
-        choices = batch.actions if batch.continuous else batch.action_indices
-        inputs = self._inputs(batch.observations, choices)
+        inputs = self._inputs(batch.observations, batch.choices)
         spreads = inputs[sample(np.arange(len(batch)), _SAMPLE)].std(axis=0)
         self.scale = np.where(spreads > 0, spreads, 1.0)
         if claims and not (batch.continuous or claims.slopes or claims.curvature):
@@ -54,7 +53,7 @@ class Coverage:
         points = inputs / self.scale
         self._groups = {
             group: (rows, build_tree(points[rows]))
-            for group, rows in by_action(self._groups_of(choices))
+            for group, rows in by_action(batch.action_groups)
         }
         rounding = float(np.linalg.norm(batch.rounding.states / self.scale[: batch.width]))
         self.resolution = rounding + (batch.precision[0] + 1e-11) * np.abs(points).max()

@@ -49,10 +49,8 @@ def frontier(
         if not len(rows):
             break
         seen.update(keys[row] for row in rows.tolist())
-        states, choices = (
-            states[rows].repeat(actions, axis=0),
-            np.tile(np.arange(actions), len(rows)),
-        )
+        states = states[rows].repeat(actions, axis=0)
+        choices = np.tile(np.arange(actions), len(rows))
         outcome, discount = model.step(states, choices), problem.gamma**time
         layers.append(Pairs(states, choices, np.full(len(states), discount * (slope or 1.0))))
         gains = outcome.rewards + slope * coverage.gaps(states, choices)

@@ -67,17 +67,15 @@ def certify(problem: Problem, policy_on_states: Callable[[Floats], Ints]) -> Cer
     labels. `problem.options` may hold "region" and "memory_budget".
     """
     resolution = choose_resolution(problem)
-    premises, rough = problem.premises(), resolution.rough
-    steps = cell_steps(
-        premises, rough, _tabulate(problem, rough, policy_on_states), problem.confidence
-    )
-    grid = focused_grid(problem, resolution, steps, np.zeros(rough.size, dtype=np.uint8))
+    premises, rough, grid = problem.premises(), resolution.rough, resolution.crowded
+    if grid is None:
+        table = _tabulate(problem, rough, policy_on_states)
+        steps = cell_steps(premises, rough, table, problem.confidence)
+        grid = focused_grid(problem, resolution, steps, np.zeros(rough.size, dtype=np.uint8))
 
     table = _tabulate(problem, grid, policy_on_states)
-    steps, only = (
-        cell_steps(premises, grid, table, problem.confidence),
-        np.zeros(grid.size, dtype=np.uint8),
-    )
+    steps = cell_steps(premises, grid, table, problem.confidence)
+    only = np.zeros(grid.size, dtype=np.uint8)
     floors, negated = (
         CellReturns(grid, steps, premises.lipschitz, problem.gamma, row).of(only, problem.horizon)
         for row in range(2)

@@ -63,7 +63,7 @@ def choose_resolution(problem: Problem) -> Resolution:
     budget = float(problem.options.get("memory_budget", MEMORY_BUDGET))
 
     per_table = table_type(problem).itemsize
-    per_cell = actions * (4 * width + 2 * strips(width) + 26) + (16 * width if sloped else 0)
+    per_cell = actions * (4 * width + 2 * strips(width) + 30) + (16 * width if sloped else 0)
     per_cell += 8 * (LEVELS + 10)
     if claims.noise:  # copies of the values, on a grid with margins
         per_cell += 8 * (LEVELS + 4) * (width - 1)

@@ -30,11 +30,9 @@ class LocalModel(Valuing):
 
     def __init__(self, problem: Problem, choice: Choice, policy: Policy) -> None:
         self._problem, self._choice, self._policy = problem, choice, policy
-        self.model, self._units, self._objective = (
-            choice.model,
-            choice.model.units,
-            _objective(problem),
-        )
+        self.model = choice.model
+        self._units = choice.model.units
+        self._objective = _objective(problem)
 
     @classmethod
     def fit(cls, problem: Problem) -> Self:

@@ -100,10 +100,8 @@ def explore(
     model: FittedModel, objective: Objective, act: Act, starts: Floats, rng: np.random.Generator
 ) -> Floats:
     """The points that a policy visits with some random actions, starting over after each end."""
-    steps, actor = (
-        min(objective.horizon or _EXPLORED_STEPS, _EXPLORED_STEPS),
-        closed_loop(act, objective.horizon),
-    )
+    steps = min(objective.horizon or _EXPLORED_STEPS, _EXPLORED_STEPS)
+    actor = closed_loop(act, objective.horizon)
     draws = np.empty((3, len(starts)))  # for the action, the step and the end
 
     def epsilon_greedy(time: int, rows: Ints, points: Floats) -> Ints:

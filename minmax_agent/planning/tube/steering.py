@@ -70,10 +70,8 @@ class Steering:
     def _tube(self, path: Floats, gains: Floats | None = None) -> tuple[Tube, Floats, Floats]:
         """The tube around `path`, with its gains and half-widths. `gains` are a first guess."""
         system, units, width = self.system, self.units, self.system.width
-        surrogate, ratios = (
-            self.setting.sketch.surrogates[0],
-            units.half[width:, None] / units.half[:width],
-        )
+        surrogate = self.setting.sketch.surrogates[0]
+        ratios = units.half[width:, None] / units.half[:width]
         rows = np.vstack([path, path[-1:]])
         rows[-1, :width] = surrogate.values(path[-1:])[0, :-1]
         rows = rows * units.half + units.middle

@@ -102,7 +102,7 @@ def _evaluate_all(
 
 
 @kernel
-def roll_out(
+def follow_reference(
     fit: tuple[Floats, ...], reference: Floats, gains: Floats, low: Floats, high: Floats
 ) -> Floats:
     """(T, p) inputs under u = u_t + K_t·(x − x_t), where `reference` holds each (x_t, u_t).

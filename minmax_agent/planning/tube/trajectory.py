@@ -13,7 +13,7 @@ import numpy as np
 from minmax_agent.arrays import Floats
 from minmax_agent.planning.tube.density import Density
 from minmax_agent.planning.tube.riccati import regulator
-from minmax_agent.planning.tube.surrogate import Surrogate, roll_out
+from minmax_agent.planning.tube.surrogate import Surrogate, follow_reference
 
 WALL = 300.0  # stiffer walls are crossed less, and slow the descent
 _EFFORT = 1e-3  # per squared action: less lets actions chatter, and more gives up reward
@@ -45,11 +45,9 @@ class Task:
     def play(self, reference: Floats, gains: Floats) -> Floats:
         # States are clipped too, far outside their limits, lest the surrogate overflow.
         slack = 2.0 * (np.arange(reference.shape[1]) < self.width)
-        low, high = (
-            np.maximum(self.limits[0] - slack, -1e4),
-            np.minimum(self.limits[1] + slack, 1e4),
-        )
-        return roll_out(tuple(self.surrogate), reference, gains, low, high)
+        low = np.maximum(self.limits[0] - slack, -1e4)
+        high = np.minimum(self.limits[1] + slack, 1e4)
+        return follow_reference(tuple(self.surrogate), reference, gains, low, high)
 
     def costs(self, path: Floats) -> Costs:
         (values, slopes), size = self.surrogate.at(path), path.shape[1]
