@@ -5,6 +5,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ HEADER = [
     "Supported",
     "Of those, covered",
     "Their median width",
-    "The widest near the data",
+    "Near the log: median, widest",
     "Differences covered",
     "CPU seconds a policy",
 ]
@@ -33,7 +34,7 @@ HEADER = [
 
 def accuracy(case: Case, method: str, seeds: Sequence[int]) -> Sequence[object]:
     """Coverage is for the default alone, as the other methods have no interval of their own."""
-    rules, policies = len(case.policies), [*case.policies, *(case.near if method == "auto" else ())]
+    rules, policies = len(case.policies), [*case.policies, *case.near]
     truths = np.array([case.truth(policy) for policy in policies])
     errors, correlations, covered, widths, near, paired, spent = [], [], [], [], [], [], 0.0
     for seed in seeds:
@@ -54,7 +55,7 @@ def accuracy(case: Case, method: str, seeds: Sequence[int]) -> Sequence[object]:
     count, intervals = len(seeds) * len(truths), [""] * 5
     if method == "auto":
         width = f"{np.median(widths):.1%}" if widths else ""
-        widest = f"{max(near):.1%}" if near else ""
+        widest = f"{np.median(near):.1%}, {max(near):.1%}" if near else ""
         intervals = [f"{len(covered)} of {count}", _share(covered), width, widest, _share(paired)]
     name = "default" if method == "auto" else method
     return (
@@ -112,7 +113,7 @@ def run(
             yield accuracy(case, "auto", seeds)
         for method in methods:
             if method == "auto" or not case.batch(seeds[0]).continuous:
-                yield accuracy(case, method, seeds[:1])
+                yield accuracy(replace(case, near=()), method, seeds[:1])
             elif method == "fqe" and d3rlpy is not None:
                 yield peer_accuracy(case, d3rlpy, seeds[0])
 
