@@ -4,13 +4,14 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import stdtrit
 
 from minmax_agent.arrays import Floats
 from minmax_agent.evaluation.comparison.results import mean_interval
 
 FEW_STARTS = 10  # fewer are the very starts of interest, not a sample of them
 
-_ERRORS = 2.5  # standard errors on each side; above 1.96, since few models measure them
+_MOST_ERRORS = 2.5  # standard errors on each side, where Student's t of so few models is more
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,8 @@ class Estimate:
         sampled = self.returns.shape[1] >= FEW_STARTS
         sample = self.returns.mean(axis=0) if sampled else self.returns.ravel()
         variance = float((self.shifts**2).sum()) / max(len(self.shifts), 1) + self.error**2
-        margin = math.hypot(mean_interval(sample)[1] - self.mean, _ERRORS * math.sqrt(variance))
+        errors = min(stdtrit(max(len(self.shifts), 1), 0.975), _MOST_ERRORS)
+        margin = math.hypot(mean_interval(sample)[1] - self.mean, errors * math.sqrt(variance))
         return self.mean - margin - self.below, self.mean + margin + self.above
 
     def __sub__(self, other: "Estimate") -> "Estimate":

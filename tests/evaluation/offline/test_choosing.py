@@ -183,6 +183,26 @@ def test_paired_differences_cover_the_truth():
     assert np.mean(covered) >= 0.9
 
 
+def test_the_interval_of_a_policy_near_a_noisy_log_with_walls_and_resets_is_narrow():
+    def climbs(episodes, chance, seed):
+        """A climber earns its height, slips at random, and falls back to 0 from past 4."""
+        rng, heights, steps = np.random.default_rng(seed), np.zeros(episodes), []
+        for _ in range(50):
+            actions = (rng.random(episodes) < chance).astype(int)
+            reached = np.maximum(heights + actions + rng.uniform(-1.5, 1.5, episodes), 0)
+            reached[reached > 4] = 0
+            steps.append((heights, actions, reached, reached))
+            heights = reached
+        return [np.stack(column, axis=1).ravel() for column in zip(*steps, strict=True)]
+
+    batch = Batch(*climbs(120, 0.5, 0), truncated=np.arange(6000) % 50 == 49)
+    result = evaluate_offline(lambda x: [0.4, 0.6], batch, horizon=50)
+    truth = climbs(20_000, 0.6, 1)[2].sum() / 20_000
+    assert (result.model, result.supported) == ("ensemble", True)
+    assert within(truth, result.interval)
+    assert np.ptp(result.interval) < 0.2 * truth
+
+
 def test_what_two_estimates_share_cancels_in_their_difference():
     rng = np.random.default_rng(0)
     returns, shifts = rng.normal(size=(3, 50)), rng.normal(size=4)
