@@ -6,16 +6,17 @@ from minmax_agent.runtime.threads import serial_blas
 
 
 def blas_threads():
-    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+    return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 
 
 @pytest.mark.skipif(not blas_threads(), reason="this BLAS has no setting for its threads")
 def test_overlapping_fits_leave_blas_as_they_found_it():
     with threadpool_limits(2, "blas"):
+        before = blas_threads()  # a solver may bring a BLAS that only ever has one thread
         first, second = serial_blas(), serial_blas()
         first.__enter__()
         second.__enter__()
-        assert 1 in blas_threads()
+        assert blas_threads().count(1) > before.count(1)
         first.__exit__(None, None, None)
         second.__exit__(None, None, None)
-        assert blas_threads() == {2}
+        assert blas_threads() == before
