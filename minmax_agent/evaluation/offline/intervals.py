@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from minmax_agent.arrays import Floats
 from minmax_agent.evaluation.comparison.results import mean_interval
@@ -28,13 +28,14 @@ class Estimate:
     def mean(self) -> float:
         return float(self.returns.mean())
 
-    def interval(self) -> tuple[float, float]:
-        """95%, and no proof."""
+    def interval(self, among: int = 1) -> tuple[float, float]:
+        """95%, and no proof. It allows for having been picked `among` so many (Bonferroni)."""
         sampled = self.returns.shape[1] >= FEW_STARTS
         sample = self.returns.mean(axis=0) if sampled else self.returns.ravel()
         variance = float((self.shifts**2).sum()) / max(len(self.shifts), 1) + self.error**2
         errors = min(stdtrit(max(len(self.shifts), 1), 0.975), _MOST_ERRORS)
         margin = math.hypot(mean_interval(sample)[1] - self.mean, errors * math.sqrt(variance))
+        margin *= ndtri(0.025 / among) / ndtri(0.025)
         return self.mean - margin - self.below, self.mean + margin + self.above
 
     def __sub__(self, other: "Estimate") -> "Estimate":

@@ -29,7 +29,8 @@ class Ranking(Mapping[Any, Evaluation]):
     ) -> None:
         names = sorted(found, key=lambda n: (-found[n][0].estimate, -found[n][0].interval[0]))
         self._ranked, self.logging = {name: found[name][0] for name in names}, logging[0]
-        self.from_best = {name: _difference(found[name], found[self.best]) for name in names}
+        others = max(len(names) - 1, 1)  # the best owes its place partly to a lucky error
+        self.from_best = {n: _difference(found[n], found[self.best], others) for n in names}
         self.from_best[self.best] = Estimated(0.0, (0.0, 0.0))
         self.from_logging = {name: _difference(found[name], logging) for name in names}
 
@@ -122,11 +123,13 @@ def _label(name: Any, found: Evaluation) -> str:
 
 
 def _difference(
-    first: tuple[Evaluation, Estimate], second: tuple[Evaluation | Estimated, Estimate]
+    first: tuple[Evaluation, Estimate],
+    second: tuple[Evaluation | Estimated, Estimate],
+    among: int = 1,
 ) -> Estimated:
     """The paired interval, which is never wider than the two separate ones allow."""
     (one, own), (other, theirs) = first, second
     widest = one.interval[0] - other.interval[1], one.interval[1] - other.interval[0]
     estimate = one.estimate - other.estimate
-    ends = np.clip([*(own - theirs).interval(), estimate], *widest)
+    ends = np.clip([*(own - theirs).interval(among), estimate], *widest)
     return Estimated(estimate, (float(ends.min()), float(ends.max())))

@@ -203,6 +203,12 @@ def test_the_interval_of_a_policy_near_a_noisy_log_with_walls_and_resets_is_narr
     assert np.ptp(result.interval) < 0.2 * truth
 
 
+def test_an_interval_picked_among_many_is_wider_by_bonferronis_factor():
+    estimate = Estimate(np.random.default_rng(0).normal(size=(3, 50)))
+    ratio = np.ptp(estimate.interval(among=5)) / np.ptp(estimate.interval())
+    assert ratio == pytest.approx(2.576 / 1.960, abs=1e-3)  # the normal's 99% and 95% points
+
+
 def test_what_two_estimates_share_cancels_in_their_difference():
     rng = np.random.default_rng(0)
     returns, shifts = rng.normal(size=(3, 50)), rng.normal(size=4)
