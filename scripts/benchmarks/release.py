@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.cgrl import HORIZON, LOOSE, transitions
 from benchmarks.feedback import Swaying, uniform_batch
 from benchmarks.measuring import python, table
 from benchmarks.tasks import ACROBOT
@@ -61,6 +62,9 @@ def cases() -> Iterator[tuple[str, Batch, str]]:
     yield "Default, 64 coordinates, 5,000 rows", random_system(64, 4), ""
     yield "Default, 500 actions, 5,000 rows", random_system(4, 500), ""
     yield "Default, Acrobot, 20,000 rows", ACROBOT.batch(SEED), ""
+    for count, width in (1_000_000, 2), (100_000, 3), (50_000, 6):
+        name, settings = f"CGRL, d = {width}, {count:,} rows", f"{HORIZON}, Lipschitz(1, {LOOSE})"
+        yield name, Batch(*transitions(count, width)), settings
 
 
 def rows(other: Path) -> Iterator[Sequence[object]]:
