@@ -1,6 +1,7 @@
 """Spreading work over all cores, in a way that survives fork and Ctrl-C."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_worker = threading.local()  # holds each worker's `share` of the cores
+
 
 def thread_count() -> int:
     """The usable cores, or `NUMBA_NUM_THREADS`, which joblib also sets in its workers."""
@@ -20,11 +23,17 @@ def thread_count() -> int:
 
 
 def run_each(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """Return `work(item)` for each item. The threads end with the call, so a fork finds none."""
-    threads = min(thread_count(), len(items))
+    """Return `work(item)` for each item. The threads end with the call, so a fork finds none.
+
+    Work that spreads itself in turn keeps to its share of the cores.
+    """
+    cores = getattr(_worker, "share", None) or thread_count()
+    threads = min(cores, len(items))
     if threads <= 1:
         return [work(item) for item in items]
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(
+        threads, initializer=setattr, initargs=(_worker, "share", cores // threads)
+    )
     try:
         return list(pool.map(work, items))
     finally:

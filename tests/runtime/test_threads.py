@@ -1,8 +1,11 @@
+import threading
+
 import numpy  # noqa: F401  # loads BLAS
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from minmax_agent.runtime.threads import serial_blas
+from minmax_agent.runtime import threads
+from minmax_agent.runtime.threads import run_each, serial_blas
 
 
 def blas_threads():
@@ -20,3 +23,13 @@ def test_overlapping_fits_leave_blas_as_they_found_it():
         first.__exit__(None, None, None)
         second.__exit__(None, None, None)
         assert blas_threads() == before
+
+
+@pytest.mark.parametrize(("cores", "spreads"), [(2, False), (4, True)])
+def test_nested_work_starts_threads_only_for_spare_cores(monkeypatch, cores, spreads):
+    monkeypatch.setattr(threads, "thread_count", lambda: cores)
+
+    def leaves_its_thread(_):
+        return threading.get_ident() not in run_each(lambda _: threading.get_ident(), range(3))
+
+    assert run_each(leaves_its_thread, range(2)) == [spreads] * 2
